@@ -1,0 +1,1 @@
+"""The data structures that readers fill and feeders convert. They know no format and no framework."""

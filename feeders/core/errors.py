@@ -1,0 +1,31 @@
+"""The one exception for bad data, and the wording that its messages share."""
+
+import importlib
+from collections.abc import Sequence
+from types import ModuleType
+
+SHOWN = 5
+
+
+class DataError(ValueError):
+    """Bad data. The message says what was found and where: file, line or offset, and key."""
+
+    __module__ = "feeders"
+
+
+def some(names: Sequence[str], count: int | None = None) -> str:
+    """The first few of `count` names, quoted, for a message."""
+    shown = names[:SHOWN]
+    rest = (len(names) if count is None else count) - len(shown)
+    return ", ".join(map(repr, shown)) + (f" and {rest:,} more" if rest else "")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say in one line which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name != module.partition(".")[0]:
+            raise
+        message = f"{error.name} is not installed: install feeders with its '{extra}' extra, feeders[{extra}]"
+        raise ModuleNotFoundError(message, name=error.name) from None

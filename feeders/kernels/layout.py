@@ -1,0 +1,36 @@
+"""From back-to-back sequences to padded ones."""
+
+import numpy as np
+
+from feeders.kernels.jit import Array, brief, kernel
+from feeders.kernels.libc import copy, set_bytes
+
+
+@brief
+def slots(offsets: Array, multiple: int) -> tuple[int, Array, Array]:
+    """The padded width, and where each item's slot starts and stops."""
+    count, width = len(offsets) - 1, 0
+    for i in range(count):
+        width = max(width, offsets[i + 1] - offsets[i])
+    width += -width % multiple
+    starts, stops = np.empty(count, np.int64), np.empty(count, np.int64)
+    for i in range(count):
+        starts[i], stops[i] = i * width, (i + 1) * width
+    return width, starts, stops
+
+
+@kernel
+def scatter(values: Array, offsets: Array, out: Array, starts: Array, stops: Array, step: int) -> None:
+    """Copy each sequence of `step`-byte rows to its start, and clear the rest of its slot."""
+    for i in range(len(starts)):
+        end = starts[i] + offsets[i + 1] - offsets[i]
+        copy(values[offsets[i] * step : offsets[i + 1] * step], out[starts[i] * step : end * step])
+        set_bytes(out[end * step : stops[i] * step], 0)
+
+
+@brief
+def mark(offsets: Array, starts: Array, mask: Array) -> None:
+    """Set `mask` on each sequence's steps, and clear it elsewhere."""
+    set_bytes(mask, 0)
+    for i in range(len(starts)):
+        set_bytes(mask[starts[i] : starts[i] + offsets[i + 1] - offsets[i]], 1)
