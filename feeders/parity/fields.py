@@ -82,11 +82,7 @@ def _walk(given: Any, name: str, like: Any, skip_none: bool) -> Iterator[Field]:
         return
     if isinstance(given, Feed | Batch) and given.ids is not None:
         yield from _walk([str(key) for key in given.ids], prefix + IDS, None, skip_none)
-    present = set(keys)
-    owned = {other for key in keys for other in _attached(key, present)}
-    for key in keys:
-        if key not in owned:
-            yield from _entry(given, key, present, prefix, skip_none)
+    yield from _entries(given, keys, prefix, skip_none)
     if isinstance(given, Feed):
         for key, text in given.meta.items():
             yield from _walk(text, prefix + key, None, skip_none)
@@ -104,19 +100,21 @@ def _attached(key: Any, present: set[Any]) -> list[str]:
     return lod_names(key, present) + [key + suffix for suffix in COMPANIONS if key + suffix in present]
 
 
-def _entry(
-    group: Mapping[Any, Any], key: Any, present: set[Any], prefix: str, skip_none: bool
-) -> Iterator[Field]:
-    """One entry with its parts joined to it. What turns out to be no part of it is a field of its own."""
-    given, attached = group[key], _attached(key, present)
-    fields = _walk(given, f"{prefix}{key}", None, skip_none)
-    if attached and given is not None and not is_group(given):
-        field, used = _joined(next(fields), group, key, attached)
-        attached = [other for other in attached if other not in used]
-        yield field
-    yield from fields
-    for other in attached:
-        yield from _entry(group, other, present, prefix, skip_none)
+def _entries(group: Mapping[Any, Any], keys: list[Any], prefix: str, skip_none: bool) -> Iterator[Field]:
+    """Each entry with its parts joined to it. What turns out to be no part of it is a field of its own."""
+    present = set(keys)
+    owned = {other for key in keys for other in _attached(key, present)}
+    waiting = [key for key in reversed(keys) if key not in owned]
+    while waiting:
+        key = waiting.pop()
+        given, attached = group[key], _attached(key, present)
+        fields = _walk(given, f"{prefix}{key}", None, skip_none)
+        if attached and given is not None and not is_group(given):
+            field, used = _joined(next(fields), group, key, attached)
+            attached = sorted(set(attached) - set(used))
+            yield field
+        yield from fields
+        waiting += reversed(attached)
 
 
 def _joined(field: Field, group: Mapping[str, Any], key: str, attached: list[str]) -> tuple[Field, list[str]]:

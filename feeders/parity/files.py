@@ -37,6 +37,8 @@ def _entries(x: Any) -> Iterator[tuple[str, Array]]:
                 raise DataError(f"the field {name!r} collides with the lengths of a padded field")
             names.add(name)
             yield name, array
+    if masks := [f"{name}_mask" for name in axes if f"{name}_mask" in names]:
+        raise DataError(f"the field {masks[0]!r} would be read back as the mask of a padded field")
     if not is_group(x) or any(name + suffix in names for name in names for suffix in COMPANIONS):
         yield LAYOUT, np.array(json.dumps({"bare": not is_group(x), "axes": axes}))
 
@@ -65,9 +67,9 @@ def load(path: PathLike) -> Any:
 
 
 def _decoded(arrays: dict[str, Array]) -> Feed | Value:
-    bare, axes = False, {}
-    if LAYOUT in arrays:
-        bare, axes = _layout(arrays.pop(LAYOUT))
+    declared = LAYOUT in arrays
+    bare, axes = _layout(arrays.pop(LAYOUT)) if declared else (False, {})
+    if declared:
         arrays = Feed(arrays, axes={name: (0, time) for name, time in axes.items()})
     fields = {field.name: field for field in fields_of(arrays)}
     for name in fields:

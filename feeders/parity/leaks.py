@@ -90,7 +90,7 @@ def _cropped(together: Array, alone: list[Array]) -> tuple[Value, Value]:
     a = np.zeros_like(together)
     b = np.zeros(together.shape, np.result_type(*{one.dtype for one in alone}))
     for item, one in enumerate(alone):
-        corner = (item, *map(slice, one.shape))
+        corner: tuple[int | slice, ...] = (item, *(slice(size) for size in one.shape))
         a[corner], b[corner] = together[corner], one
     ragged = np.flatnonzero((shapes != together.shape[1:]).any(axis=0))
     if len(ragged) != 1:

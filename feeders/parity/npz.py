@@ -79,7 +79,7 @@ def read_npz(path: PathLike) -> dict[str, Array]:
 def _read_array(stream: IO[bytes], size: int) -> Array:
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
     shape, fortran, dtype = read_header(stream)
-    if dtype.kind not in KINDS:
+    if dtype.kind not in KINDS or not dtype.itemsize:
         raise DataError(f"dtype {dtype} holds neither numbers nor text, and pickles are never read")
     wanted, held = math.prod(shape) * dtype.itemsize, size - stream.tell()
     hollow = not wanted and math.prod(filter(None, shape)) > EMPTY_ELEMENTS

@@ -1,6 +1,7 @@
 """Named activations and gradients of a PyTorch module, a Paddle layer or a static program."""
 
 import copy
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from feeders.core.ragged import Ragged
 from feeders.parity.fields import Field, fields_of
 from feeders.parity.padding import BATCH_FIRST, Axes, unpad, unpad_like
 from feeders.parity.patterns import matching
-from feeders.parity.values import Value, elements, is_a, value_of
+from feeders.parity.values import Value, elements, is_a, is_port_lod, value_of
 
 ROOT = "output"
 
@@ -53,10 +54,12 @@ class Recording(Feed):
         return tensor
 
     def _watch(self, tensor: Any, hook: Callable[[Any], None]) -> None:
-        if (is_a(tensor, "torch", "Tensor") and tensor.requires_grad) or (
-            is_a(tensor, "paddle", "Tensor") and not tensor.stop_gradient
-        ):
+        if is_port_lod(tensor):
+            tensor = tensor.values
+        if is_a(tensor, "paddle", "Tensor") and not tensor.stop_gradient:
             self._hooks.append(tensor.register_hook(hook))
+        elif is_a(tensor, "torch", "Tensor") and tensor.requires_grad:
+            self._hooks += _torch_hooks(tensor, hook)
 
     def _add_gradient(self, name: str, like: Value | None, axes: Axes | None, tensor: Any) -> None:
         if tensor is None:
@@ -70,6 +73,24 @@ class Recording(Feed):
     def _stop(self) -> None:
         while self._hooks:
             self._hooks.pop().remove()
+
+
+def _torch_hooks(tensor: Any, hook: Callable[[Any], None]) -> list[Any]:
+    """Writing to a view in place cuts it out of the graph. Then its gradient is read from its base's."""
+    base, version = tensor._base, tensor._version
+    if base is None or base.is_leaf or not base.is_contiguous() or base.dtype != tensor.dtype:
+        return [tensor.register_hook(hook)]
+    place = tensor.shape, tensor.stride(), tensor.storage_offset() - base.storage_offset()
+
+    def on_view(gradient: Any) -> None:
+        if tensor._version == version:
+            hook(gradient)
+
+    def on_base(gradient: Any) -> None:
+        if tensor._version != version and gradient is not None:
+            hook(gradient.new_empty(gradient.shape).copy_(gradient).as_strided(*place))
+
+    return [tensor.register_hook(on_view), base.register_hook(on_base)]
 
 
 def _laid_out(gradient: Field, like: Value | None) -> Value:
@@ -152,6 +173,7 @@ def fetch(
     A fetch named `NAME.grad` takes the LoD or the lengths of `NAME`.
     """
     recording = Recording(ids=getattr(feed, "ids", None), lengths=lengths)
+    _forget_fetched_lod()
     # The executor deletes the keys that it doesn't use, so it gets a copy.
     results = executor.run(program, feed=dict(feed), fetch_list=list(fetches.values()), return_numpy=False)
     for name, tensor in zip(fetches, results, strict=True):
@@ -162,3 +184,11 @@ def fetch(
         else:
             recording.add(name, tensor)
     return recording
+
+
+def _forget_fetched_lod() -> None:
+    """Paddle reuses its fetch variables, and a result with no LoD would keep that of an earlier one."""
+    scope = sys.modules["paddle.static"].global_scope()
+    for name in scope.local_var_names():
+        if name.endswith("@fetch"):
+            scope.find_var(name).get_tensor().set_lod([])

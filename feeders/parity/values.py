@@ -22,6 +22,11 @@ def is_a(given: object, module: str, name: str) -> bool:
     return isinstance(given, getattr(sys.modules.get(module), name, ()))
 
 
+def is_port_lod(given: object) -> bool:
+    """Whether this is the LoD tensor of `feeders.port`, whose `values` are a PyTorch tensor."""
+    return is_a(given, "feeders.port.lod", "LoDTensor")
+
+
 def is_literal(given: object) -> bool:
     """Whether this is a number, a string, or nested lists and tuples of those alone."""
     return all(isinstance(leaf, _SCALARS) for leaf in _leaves(given))
@@ -46,6 +51,8 @@ def value_of(given: Any) -> Value:
     if is_a(given, "torch.nn.utils.rnn", "PackedSequence"):
         padded, lengths = sys.modules["torch.nn.utils.rnn"].pad_packed_sequence(given, batch_first=True)
         return Ragged.from_padded(array_of(padded), lengths)
+    if is_port_lod(given):
+        return Ragged(array_of(given.values), given.levels)
     if is_a(given, "paddle", "Tensor"):
         return _from_paddle(given)
     if is_a(given, "paddle.base.core", "DenseTensor"):
@@ -100,8 +107,9 @@ def _from_literal(given: Any) -> Value:
     array = elements(value)
     # NumPy quietly turns mixed lists into text, and integers past 64 bits into floats or objects.
     leaves = list(_leaves(given))
-    exact = array.dtype.kind in "US" or all(isinstance(leaf, int | np.integer) for leaf in leaves)
-    if array.dtype.kind not in KINDS or (exact and array.ravel().tolist() != leaves):
+    kind = array.dtype.kind
+    rounded = kind == "f" and leaves and all(isinstance(leaf, int | np.integer) for leaf in leaves)
+    if kind not in KINDS or rounded or (kind in "US" and array.ravel().tolist() != leaves):
         raise DataError("no array holds this list exactly: it mixes types, or has an integer past 64 bits")
     return value
 
