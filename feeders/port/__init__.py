@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from feeders.port.crf import crf_decoding, linear_chain_crf
     from feeders.port.ctc import ctc_greedy_decoder, warpctc
     from feeders.port.distance import edit_distance
-    from feeders.port.layers import DynamicGRU, DynamicLSTM, GRUUnit, LinearChainCRF, SequenceConv
+    from feeders.port.layers import FC, DynamicGRU, DynamicLSTM, GRUUnit, LinearChainCRF, SequenceConv
     from feeders.port.lod import LoDTensor
     from feeders.port.recurrent import dynamic_gru, dynamic_lstm, gru_unit
     from feeders.port.sequence import (
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from feeders.port.weights import Loaded, load_into
 
 __all__ = [
-    "DynamicGRU", "DynamicLSTM", "GRUUnit", "LinearChainCRF", "LoDTensor", "Loaded", "SequenceConv",
+    "FC", "DynamicGRU", "DynamicLSTM", "GRUUnit", "LinearChainCRF", "LoDTensor", "Loaded", "SequenceConv",
     "beam_decode", "beam_search", "beam_search_decode", "crf_decoding", "ctc_greedy_decoder", "dynamic_gru",
     "dynamic_lstm", "edit_distance", "gru_unit", "im2sequence", "linear_chain_crf", "load_checkpoint",
     "load_into", "load_variable", "sequence_concat", "sequence_conv", "sequence_expand", "sequence_expand_as",

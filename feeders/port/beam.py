@@ -15,11 +15,7 @@ from feeders.core.errors import DataError
 from feeders.core.offsets import offsets_of
 from feeders.core.types import Array, Ints
 from feeders.port import rows
-from feeders.port.lod import LoDTensor, check_counts
-
-
-def _values(x: Tensor | LoDTensor) -> Tensor:
-    return x.values if isinstance(x, LoDTensor) else x
+from feeders.port.lod import LoDTensor, check_counts, values_of
 
 
 def _host(scores: Tensor) -> Array:
@@ -56,16 +52,20 @@ def beam_search(
     if beam_size < 1:
         raise ValueError(f"beam_size must be at least 1, not {beam_size}")
     sources = _sources(pre_ids)
-    last, so_far, totals = _values(pre_ids).flatten(), _values(pre_scores).reshape(-1, 1), _values(scores)
+    last, so_far, totals = (
+        values_of(pre_ids).flatten(),
+        values_of(pre_scores).reshape(-1, 1),
+        values_of(scores),
+    )
     check_counts(pre_ids=len(last), pre_scores=len(so_far), scores=len(totals))
-    if totals.ndim != 2 or (ids is not None and _values(ids).shape != totals.shape):
+    if totals.ndim != 2 or (ids is not None and values_of(ids).shape != totals.shape):
         raise DataError(f"scores is {list(totals.shape)}, but it and ids must be [prefixes, candidates]")
     if not is_accumulated:
         totals = so_far + totals.log()
     if ids is None:
         totals, tokens = totals.topk(min(beam_size, totals.shape[1]))
     else:
-        tokens = _values(ids)
+        tokens = values_of(ids)
     ended = (last == end_id).unsqueeze(1)
     totals, tokens = torch.where(ended, so_far, totals), tokens.masked_fill(ended, end_id)
 
@@ -97,8 +97,8 @@ def beam_search_decode(
     """
     if not ids:
         raise ValueError("ids must hold at least the start tokens")
-    sizes = [len(_values(step)) for step in ids]
-    if sizes != [len(_values(step)) for step in scores]:
+    sizes = [len(values_of(step)) for step in ids]
+    if sizes != [len(values_of(step)) for step in scores]:
         raise DataError("ids and scores must hold the same steps, with the same rows in each")
     firsts, links = offsets_of(sizes), [np.full(sizes[0], -1)]
     for time, step in enumerate(ids[1:]):
@@ -106,7 +106,7 @@ def beam_search_decode(
             raise DataError(f"ids[{time + 1}] is not a beam_search result that extends ids[{time}]")
         links.append(firsts[time] + rows.owners(step.lengths))
     parent = np.concatenate([*links, [-1]])  # The row before the start, -1, leads to itself.
-    tokens, totals = (torch.cat([_values(step).flatten() for step in steps]) for steps in (ids, scores))
+    tokens, totals = (torch.cat([values_of(step).flatten() for step in steps]) for steps in (ids, scores))
 
     # A source's hypotheses end at the last step in which it has rows.
     counts = np.stack([np.diff(_sources(step)) for step in ids])
@@ -159,13 +159,13 @@ def beam_decode(
     one row, or one sequence, for each token; it is regathered by parent after each of at most
     `max_len` steps.
     """
-    if (_values(init_ids) == end_id).any():
+    if (values_of(init_ids) == end_id).any():
         raise ValueError(f"the search starts from end_id, {end_id}, so it would end at once")
     ids, scores = [init_ids], [init_scores]
-    while len(ids) <= max_len and len(tokens := _values(ids[-1]).flatten()):
+    while len(ids) <= max_len and len(tokens := values_of(ids[-1]).flatten()):
         log_probs, state = step(tokens, state)
         check_counts(tokens=len(tokens), log_probs=len(log_probs))
-        totals = _values(scores[-1]).reshape(-1, 1) + log_probs
+        totals = values_of(scores[-1]).reshape(-1, 1) + log_probs
         kept_ids, kept_scores, parents = beam_search(
             ids[-1], scores[-1], None, totals, beam_size, end_id, return_parent_idx=True
         )

@@ -1,14 +1,32 @@
-"""The operators that have parameters, as PyTorch modules. Parameters keep Fluid's layouts."""
+"""The operators that have parameters, as PyTorch modules. All but `FC` keep Fluid's layouts."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from feeders.port.activations import activation
 from feeders.port.crf import crf_decoding, linear_chain_crf
-from feeders.port.lod import LoDTensor, Sequences
+from feeders.port.lod import LoDTensor, Sequences, values_of
 from feeders.port.recurrent import dynamic_gru, dynamic_lstm, gru_unit
 from feeders.port.sequence import sequence_conv
+
+
+class FC(nn.Linear):
+    """Fluid's `fc`: an `nn.Linear` over its inputs side by side, that keeps the LoD of the first.
+
+    `columns` is the inputs' columns added up. The weight has PyTorch's layout.
+    """
+
+    def __init__(self, columns: int, size: int, *, bias: bool = True, act: str | None = None) -> None:
+        super().__init__(columns, size, bias)
+        self.act = act
+
+    def forward(self, input: Any, *more: Tensor | LoDTensor) -> Any:
+        """A `LoDTensor` if `input` is one, or else a tensor."""
+        joined = torch.cat([values_of(x) for x in (input, *more)], -1) if more else values_of(input)
+        out = activation(self.act or "identity")(super().forward(joined))
+        return input.with_values(out) if isinstance(input, LoDTensor) else out
 
 
 class _Layer(nn.Module):

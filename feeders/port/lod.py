@@ -122,6 +122,11 @@ class LoDTensor:
 type Sequences = LoDTensor | Ragged | tuple[Tensor, Any]
 
 
+def values_of(x: Tensor | LoDTensor) -> Tensor:
+    """The rows of a tensor that may or may not have a LoD."""
+    return x.values if isinstance(x, LoDTensor) else x
+
+
 def host_integers(given: Any, what: str) -> Ints:
     """A list, array or tensor of integers, flat or in one column, on the host."""
     if isinstance(given, Tensor):

@@ -13,7 +13,7 @@ from feeders.core.offsets import offsets_of, spans
 from feeders.port import rows
 from feeders.port.activations import activation
 from feeders.port.arguments import POOL_TYPES, Sizes, one_of, patch_geometry, window_start
-from feeders.port.lod import LoDTensor, Sequences, as_lod, as_matrix, check_counts, host_integers
+from feeders.port.lod import LoDTensor, Sequences, as_lod, as_matrix, check_counts, host_integers, values_of
 
 
 def sequence_pool(input: Sequences, pool_type: str, is_test: bool = False, pad_value: float = 0.0) -> Any:
@@ -104,7 +104,7 @@ def sequence_expand(x: Sequences | Tensor, y: Sequences, ref_level: int = -1) ->
 def sequence_expand_as(x: Tensor | LoDTensor, y: Sequences) -> LoDTensor:
     """Row `i` of `x` at every step of sequence `i` of `y`."""
     y = as_lod(y, "y")
-    return y.with_values(sequence_expand(x.values if isinstance(x, LoDTensor) else x, y))
+    return y.with_values(sequence_expand(values_of(x), y))
 
 
 def sequence_conv(
