@@ -1,6 +1,6 @@
 """`Batch`, which a loader assembles, and `Feed`, which a feeder makes of it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,20 @@ class Batch(Mapping[str, Any]):
             raise DataError(f"the fields of a batch hold different numbers of items: {sizes}")
         if self.ids is not None and len(self.ids) != self.size:
             raise DataError(f"a batch of {self.size} items has {len(self.ids)} ids")
+
+    @staticmethod
+    def _of(fields: dict[str, Any], ids: list[str] | None, size: int) -> "Batch":
+        """Build from parts that are known to be right."""
+        made = Batch.__new__(Batch)
+        made._fields, made.ids, made.size = fields, ids, size
+        return made
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._fields
+
+    def items(self) -> ItemsView[str, Any]:
+        """The names and fields."""
+        return self._fields.items()
 
     def __getitem__(self, name: str) -> Any:
         return self._fields[name]

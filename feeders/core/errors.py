@@ -29,3 +29,13 @@ def require(module: str, extra: str) -> ModuleType:
             raise
         message = f"{error.name} is not installed: install feeders with its '{extra}' extra, feeders[{extra}]"
         raise ModuleNotFoundError(message, name=error.name) from None
+
+
+class MissingFile(DataError, FileNotFoundError):
+    """A file that the caller named is not there. Either base class catches it."""
+
+
+def unopened(name: str, error: OSError | ValueError) -> DataError:
+    """The error for a file that the caller named and that would not open."""
+    kind = MissingFile if isinstance(error, FileNotFoundError) else DataError
+    return kind(f"{name} can't be opened: {getattr(error, 'strerror', None) or error}")

@@ -184,10 +184,10 @@ class Ragged:
             shape.append(width)
         return tuple(shape), starts, stops
 
-    def padded(self, fill: Any = 0, *, multiple: int = 1) -> Array:
+    def padded(self, fill: Any = 0, *, multiple: int = 1, time_major: bool = False) -> Array:
         """A new `[batch, longest, ...]` array, with one more axis for each further level.
 
-        `multiple` rounds `longest` up.
+        `multiple` rounds `longest` up, and `time_major` gives `[longest, batch, ...]`.
         """
         shape, starts, stops = self._slots(multiple)
         out = allocate(shape + self.step_shape, self.dtype)
@@ -196,7 +196,9 @@ class Ragged:
             stops = starts
         if out.size:
             self._write(out.reshape(-1, *self.step_shape), starts, stops)
-        return np.ascontiguousarray(np.moveaxis(out, 1, self._axis + 1)) if self._axis else out
+        if time_major or self._axis:
+            return np.ascontiguousarray(np.moveaxis(out, 1, 0 if time_major else self._axis + 1))
+        return out
 
     def _write(self, out: Array, starts: Ints, stops: Ints) -> None:
         """Put each innermost sequence at its start in `out`, and zeros from its end to its stop."""
@@ -207,12 +209,12 @@ class Ragged:
         else:
             out[spans(starts, np.diff(offsets))] = self.values
 
-    def mask(self, *, multiple: int = 1) -> Array:
+    def mask(self, *, multiple: int = 1, time_major: bool = False) -> Array:
         """Bool `[batch, longest]`, with one more axis for each further level: true on real steps."""
         shape, starts, _ = self._slots(multiple)
         mask = allocate(shape, np.bool_)
         kernels.layout.mark(np.array(self._levels[-1]), starts, as_bytes(mask))
-        return mask
+        return np.ascontiguousarray(mask.swapaxes(0, 1)) if time_major else mask
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Ragged):

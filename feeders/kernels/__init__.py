@@ -8,7 +8,18 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from feeders.kernels import cmvn as cmvn
+    from feeders.kernels import compressed as compressed
+    from feeders.kernels import encode as encode
+    from feeders.kernels import index as index
+    from feeders.kernels import keys as keys
+    from feeders.kernels import labels as labels
     from feeders.kernels import layout as layout
+    from feeders.kernels import lines as lines
+    from feeders.kernels import plain as plain
+    from feeders.kernels import plan as plan
+    from feeders.kernels import wave as wave
+    from feeders.kernels import windows as windows
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -1,25 +1,34 @@
 """How kernels are compiled and cached."""
 
+import re
+import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 import numba
 from numpy.typing import NDArray
 
-from feeders import limits
-
 type Array = NDArray[Any]
 
-# Numba renews a cached kernel only when its own file changes, though it holds code from the others.
-_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(limits.__file__)]
-_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES), bool(numba.config.BOUNDSCHECK))
+
+@cache
+def _stamp(module: str) -> int:
+    """A hash of a module and all that it imports. Numba's cache looks at a kernel's own file alone."""
+    source = Path(str(sys.modules[module].__file__)).read_text()
+    stamp = zlib.crc32(source.encode(), bool(numba.config.BOUNDSCHECK))
+    for package, names in re.findall(r"^from (feeders\S*) import (.*)", source, re.MULTILINE):
+        for used in [package, *(f"{package}.{name}" for name in re.findall(r"\w+", names))]:
+            if used in sys.modules and not hasattr(sys.modules[used], "__path__"):
+                stamp = zlib.crc32(_stamp(used).to_bytes(4), stamp)
+    return stamp
 
 
 def _compiled[F: Callable[..., Any]](function: F, **options: bool) -> F:
-    function.__qualname__ += f"_{_STAMP:08x}"
+    function.__qualname__ += f"_{_stamp(function.__module__):08x}"
     dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
         dispatcher.enable_caching()

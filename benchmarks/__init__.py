@@ -1,0 +1,1 @@
+"""Timings of feeders beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,190 @@
+"""Finding records: at known offsets, or one after another in an archive.
+
+A record with a fault has it in `codec`, and the fault's position in `data`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from feeders.kernels import files
+from feeders.kernels import record as r
+from feeders.kernels.bytes import CR, LF, SPACE, TAB, digest, is_bom, is_space, is_word, stack_bytes
+from feeders.kernels.header import parse
+from feeders.kernels.jit import Array, brief, helper, kernel
+from feeders.kernels.libc import copy
+from feeders.limits import KEY_BYTES, LINE_BYTES
+
+_SMALL, _LARGE, _BEFORE = 256, 1 << 16, 96
+
+
+@helper
+def _describe(window: Array, base: int, at: int, size: int, kind: int, record: Any) -> tuple[int, int]:
+    """Parse the object at `window[at]`. The window starts at `base` of a file of `size` bytes."""
+    fault, end = parse(window[at:], size - base - at, kind, record)
+    data = at + (end if fault else record.data)
+    if fault:
+        record.codec = fault
+    else:
+        record.lead = min(data, r.LEAD)
+        record.check = digest(window[data - record.lead : data])
+    record.offset, record.data = base + at, base + data
+    return fault, base + at + end
+
+
+@helper
+def _is_line(record: Any) -> bool:
+    return record.codec in (r.TEXT_INTS, r.WORDS, r.TEXT_PAIRS)
+
+
+@helper
+def _was_cut(handle: Array, at: int, record: Any, last: int) -> bool:
+    """Whether a line at `at` that ends in `last`, not LF, was cut short.
+
+    People do save files with no last line break, and Kaldi reads them. But Kaldi writes a space after
+    each value and LF after the last, so a file in that style must end so.
+    """
+    before = stack_bytes()[:2]
+    spaced = at >= 2 and files.read(handle, handle[0], at - 2, before) == 2 and before[0] == SPACE
+    return bool(spaced or last == SPACE or record.codec == r.TEXT_PAIRS)
+
+
+@helper
+def _follows_key(window: Array, at: int) -> bool:
+    """Whether the only word before `at` on its line ends just there. A line has no other mark."""
+    if at and not is_space(window[at - 1]):
+        return False
+    at -= 1
+    while at > 0 and is_word(window[at - 1]):
+        at -= 1
+    return bool(at <= 0 or (window[at - 1] != SPACE and window[at] > SPACE))
+
+
+@brief
+def locate(files: Array, offsets: Array, rows: Array) -> Array:
+    """UNREAD records for these rows of a list."""
+    records = np.zeros(len(rows), r.RECORD)
+    for i in range(len(rows)):
+        records[i].file, records[i].offset = files[rows[i]], max(0, offsets[rows[i]])
+    return records
+
+
+@kernel
+def probe(handles: Array, records: Array, kind: int) -> int:
+    """Describe each UNREAD record from its file and offset. Gives how many are foreign or faulty."""
+    room, left = np.empty(_SMALL, np.uint8), 0
+    for record in records:
+        if record.codec == r.UNREAD:
+            handle, offset = handles[record.file], record.offset
+            fd = files.attach(handle)
+            size = files.size_of(handle, fd) if fd != r.BY_NAME else -1
+            record.codec, record.data = r.MORE, offset
+            if size < 0 or (offset >= size and offset):
+                record.codec = r.UNREADABLE if size < 0 else r.PAST_END
+            elif files.resized(handle, fd):
+                record.codec = r.CHANGED
+            size = min(size, offset + record.size) if record.size else size
+            base, wanted = max(0, offset - _BEFORE), _SMALL
+            while record.codec == r.MORE:
+                wanted = min(wanted, size - base)
+                room = room if wanted <= len(room) else np.empty(wanted, np.uint8)
+                window, at = room[:wanted], offset - base
+                got = files.read(handle, fd, base, window)
+                if got < wanted:
+                    record.codec = r.UNREADABLE if got < 0 else r.SHRUNK
+                    break
+                at += 3 * (offset == 0 and is_bom(window, 0))
+                fault, end = _describe(window, base, at, size, kind, record)
+                if offset and _is_line(record) and not _follows_key(window, at):
+                    record.codec, record.data = r.NO_RECORD, offset
+                elif offset and _is_line(record) and window[end - base - 1] != LF:
+                    record.codec = r.CUT_LINE
+                if fault == r.MORE:
+                    record.codec = r.CUT if base + wanted == size else r.MORE
+                    wanted = max(4 * wanted, end - base + 1)
+            files.detach(handle, fd)
+        left += record.codec >= r.FOREIGN
+    return left
+
+
+@helper
+def _key(window: Array, at: int, final: bool) -> tuple[int, int, int, int]:
+    """A fault or 0, the start and stop of the next key, and where its object starts."""
+    blank = at
+    while at < len(window) and (is_space(window[at]) or is_bom(window, at)):
+        at += 1 if is_space(window[at]) else 3
+    if at - blank > LINE_BYTES:
+        return r.LONG_LINE, blank, blank, 0
+    stop = at
+    while stop < len(window) and is_word(window[stop]) and stop - at <= KEY_BYTES:
+        stop += 1
+    if stop - at > KEY_BYTES:
+        return r.LONG_KEY, at, at + 20, 0
+    if stop == len(window):
+        return r.CUT_LINE if final else r.MORE, at, stop, 0
+    if stop == at or not (window[stop] == SPACE or window[stop] == TAB or window[stop] in (LF, CR)):
+        return r.BAD_KEY, at, stop, 0
+    if window[stop] == LF and stop + 1 == len(window) and not final:
+        return r.MORE, at, stop, 0
+    # A line break right after a key ends an empty line of words, unless a binary object follows.
+    ends_line = window[stop] == CR or (window[stop] == LF and (stop + 1 == len(window) or window[stop + 1]))
+    return 0, at, stop, stop + (not ends_line)
+
+
+@kernel
+def scan(
+    handles: Array, at: int, final: bool, kind: int, records: Array, names: Array, stops: Array
+) -> tuple[int, int, int]:
+    """Describe an archive's records from `at` on, with their keys, until one of the arrays is full.
+
+    Gives their count, the offset to go on from, and 0, MORE, or the fault of `records[count]`.
+    """
+    handle, count, used = handles[0], 0, 0
+    held = handle[2]
+    size = held if final else r.ENDLESS
+    room, base, wanted = np.empty(_LARGE, np.uint8), at, _SMALL
+    window = room[:0]
+    while count < len(records) and used + KEY_BYTES <= len(names) and at < size:
+        record, last = records[count], base + len(window) == held
+        fault, start, stop, body = _key(window, min(at - base, len(window)), last and final)
+        record.file, record.offset, record.data, end = 0, base + start, base + stop, at
+        if fault == r.CUT_LINE and start == stop:
+            return count, size, 0
+        if not fault:
+            fault, end = _describe(window, base, body, size, kind, record)
+        if not fault and _is_line(record) and window[end - base - 1] != LF:
+            fault = r.CUT_LINE if _was_cut(handle, at, record, window[end - base - 1]) else 0
+        if not fault and end > held:
+            fault, last = r.CUT if final else r.MORE, True
+        if fault == r.MORE and not last:
+            wanted = min(max(4 * len(window), end - at + 1, _SMALL) if base == at else wanted, held - at)
+            room = room if wanted <= len(room) else np.empty(wanted, np.uint8)
+            base, window = at, room[:wanted]
+            got = files.read(handle, handle[0], base, window)
+            if got == wanted:
+                continue
+            fault, start, stop = r.UNREADABLE if got < 0 else r.SHRUNK, 0, 0
+        copy(window[start:stop], names[used:])
+        used += stop - start
+        stops[count] = used
+        if fault:
+            record.codec = r.CUT if fault == r.MORE and final else fault
+            return count, at, record.codec
+        # Read straight through small records and text, and hop from header to header over large ones.
+        hop = end - at > 4096 and (record.codec <= r.CM3 or record.codec == r.PCM)
+        wanted = _SMALL if hop else max(_LARGE, 8 * (end - at) if end - at < 1 << 20 else 0)
+        count, at = count + 1, end
+    return count, at, 0
+
+
+@kernel
+def stamp(handles: Array, records: Array) -> None:
+    """Note the bytes before values that a library located, so that `fetch` sees if the file changes."""
+    room = np.empty(r.LEAD, np.uint8)
+    for record in records:
+        handle, record.lead = handles[record.file], min(record.data, r.LEAD)
+        fd, lead = files.attach(handle), room[: record.lead]
+        if fd != r.BY_NAME:
+            files.read(handle, fd, record.data - len(lead), lead)
+        files.detach(handle, fd)
+        record.check = digest(lead)

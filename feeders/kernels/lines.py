@@ -1,0 +1,192 @@
+"""Lists of lines: keys, scp entries and tokens."""
+
+from typing import Any
+
+import numpy as np
+
+from feeders.kernels import libc
+from feeders.kernels import record as r
+from feeders.kernels.bytes import (
+    CLOSE,
+    COLON,
+    COMMA,
+    CR,
+    LF,
+    OPEN,
+    SLASH,
+    SPACE,
+    is_bom,
+    is_digit,
+    is_space,
+    is_word,
+)
+from feeders.kernels.jit import Array, brief, helper, kernel
+from feeders.kernels.keys import number_of
+from feeders.kernels.numbers import get_float, get_integer
+from feeders.limits import KEY_BYTES, LINE_BYTES
+
+BAD_RANGE = -2
+
+
+@helper
+def _control(line: Array) -> int:
+    """The fault of a line that holds a control code, or 0."""
+    found = np.uint8(0)
+    for i in range(len(line)):
+        found |= np.uint8(line[i] < SPACE)
+    for byte in line if found else line[:0]:
+        if byte == CR or (byte < SPACE and not is_space(byte)):
+            return r.LONE_CR if byte == CR else r.BAD_BYTE
+    return 0
+
+
+@kernel
+def split(buf: Array, number: int, spans: Array) -> tuple[int, int, int]:
+    """For each line that is not blank: its number, and the start and stop of its key and of the rest.
+
+    Gives the count of those, the number of the last line looked at, and that line's fault or 0.
+    """
+    at = count = 0
+    while at < len(buf):
+        found = np.int64(libc.memchr(buf[at:].ctypes.data, LF, len(buf) - at))
+        stop = found - np.int64(buf.ctypes.data) if found else len(buf)
+        number, start, at = number + 1, at, stop + 1
+        if stop - start > LINE_BYTES:
+            return count, number, r.LONG_LINE
+        while start < stop and (is_space(buf[start]) or is_bom(buf, start)):
+            start += 1 if is_space(buf[start]) else 3
+        while start < stop and is_space(buf[stop - 1]):
+            stop -= 1
+        fault = _control(buf[start:stop])
+        if fault:
+            return count, number, fault
+        middle = start
+        while middle < stop and buf[np.uint64(middle)] > SPACE:
+            middle += 1
+        if middle - start > KEY_BYTES:
+            return count, number, r.LONG_KEY
+        rest = middle
+        while rest < stop and is_space(buf[rest]):
+            rest += 1
+        if start < stop:
+            spans[0, count], spans[1, count], spans[2, count] = number, start, middle
+            spans[3, count], spans[4, count] = rest, stop
+            count += 1
+    return count, number, 0
+
+
+@helper
+def _bounds(part: Array, at: int) -> tuple[int, int, int]:
+    """`3:5` or `:` as its first and last (-1 and -1 for all), and the position after it."""
+    if at < len(part) and part[at] == COLON:
+        return -1, -1, at + 1
+    first, colon = get_integer(part, at)
+    if colon > at and colon < len(part) and part[colon] == COLON:
+        last, end = get_integer(part, colon + 1)
+        if end > colon + 1 and 0 <= first <= last:
+            return first, last, end
+    return BAD_RANGE, BAD_RANGE, len(part)
+
+
+@kernel
+def locate(buf: Array, starts: Array, stops: Array, offsets: Array, ranges: Array) -> bool:
+    """Take `[rows,cols]` and `:offset` (else -1) off the ends of entries. Gives whether any has a range."""
+    ranged = False
+    for i in range(len(starts)):
+        start, stop, offsets[i] = starts[i], stops[i], -1
+        if stop > start and buf[stop - 1] == CLOSE:
+            at = stop - 1
+            while at > start and buf[at] != OPEN:
+                at -= 1
+            part, ranged = buf[at + 1 : stop - 1], True
+            ranges[i, 0], ranges[i, 1], end = _bounds(part, np.int64(0))
+            if end < len(part) and part[end] == COMMA:
+                ranges[i, 2], ranges[i, 3], end = _bounds(part, end + 1)
+            if end < len(part) or at == start or ranges[i, 2] == BAD_RANGE:
+                ranges[i, 0] = BAD_RANGE
+            stop = at if at > start else stop
+        at = stop
+        while at > start and is_digit(buf[at - 1]):
+            at -= 1
+        if start + 1 < at < stop and buf[at - 1] == COLON:
+            offsets[i], stop = get_integer(buf[:stop], at)[0], at - 1
+        stops[i] = stop
+    return ranged
+
+
+@brief
+def columns(buf: Array, starts: Array, stops: Array, firsts: Array, numbers: Array) -> tuple[Array, int]:
+    """Lines of one word, whose end goes in `firsts`, and then numbers. Gives how many each has, and the
+    first line with something else or too many, or -1."""
+    counts = np.zeros(len(starts), np.int64)
+    for i in range(len(starts)):
+        line, at = buf[starts[i] : stops[i]], 0
+        while at < len(line) and is_word(line[at]):
+            at += 1
+        firsts[i] = starts[i] + at
+        while at < len(line):
+            if is_space(line[at]):
+                at += 1
+                continue
+            value, end = get_float(line, at, False)
+            if end == at or counts[i] == numbers.shape[1] or (end < len(line) and is_word(line[end])):
+                return counts, i
+            numbers[i, counts[i]], at = value, end
+            counts[i] += 1
+    return counts, -1
+
+
+@helper
+def _token(buf: Array, at: int, stop: int, by_character: bool) -> Any:
+    """The end of the word or UTF-8 character at `at`."""
+    at += 1
+    while at < stop and (buf[at] & 0xC0 == 0x80 if by_character else is_word(buf[at])):
+        at += 1
+    return at
+
+
+@kernel
+def encode(
+    blob: Array, offsets: Array, slots: Array, buf: Array, lines: Array, by_character: bool, spaces: bool
+) -> tuple[Array, Array, Array]:
+    """Look up each token of each line. Gives their numbers (-1: unknown, -2: a gap between words, if
+    `spaces`), where each starts, and the offsets of the lines among them."""
+    numbers, starts = np.empty(len(buf), np.int32), np.empty(len(buf), np.int64)
+    ends, count = np.zeros(len(lines), np.int64), 0
+    for i in range(len(lines) - 1):
+        at, stop = lines[i], lines[i + 1]
+        while at < stop:
+            if not is_word(buf[at]):
+                at += 1
+                continue
+            if spaces and count > ends[i] and not is_word(buf[at - 1]):
+                numbers[count], starts[count], count = -2, at - 1, count + 1
+            end = _token(buf, at, stop, by_character)
+            numbers[count], starts[count] = number_of(blob, offsets, slots, buf[at:end]), at
+            at, count = end, count + 1
+        ends[i + 1] = count
+    return numbers[:count], starts[:count], ends
+
+
+@kernel
+def prefixed(prefix: Array, buf: Array, starts: Array, stops: Array) -> tuple[Array, Array, Array]:
+    """The paths, with `prefix` before those that are relative."""
+    offsets = np.zeros(len(starts) + 1, np.int64)
+    for i in range(len(starts)):
+        offsets[i + 1] = offsets[i] + stops[i] - starts[i] + len(prefix) * (buf[starts[i]] != SLASH)
+    out = np.empty(offsets[-1], np.uint8)
+    for i in range(len(starts)):
+        libc.copy(prefix, out[offsets[i] : offsets[i + 1]])
+        libc.copy(buf[starts[i] : stops[i]], out[offsets[i + 1] - stops[i] + starts[i] :])
+    return out, offsets[:-1], offsets[1:]
+
+
+@brief
+def first_words(buf: Array, lines: Array) -> tuple[Array, Array]:
+    """The start and stop of each line's first word."""
+    starts, stops = lines[:-1].copy(), lines[1:].copy()
+    for i in range(len(starts)):
+        while starts[i] < stops[i] and not is_word(buf[starts[i]]):
+            starts[i] += 1
+        stops[i] = min(_token(buf, starts[i], stops[i], False), stops[i])
+    return starts, stops

@@ -1,0 +1,84 @@
+"""Words for the faults that kernels find."""
+
+import os
+import re
+from typing import Any
+
+from feeders import limits
+from feeders.kernels import record as r
+from feeders.readers.files import Files
+
+FAULTS = {
+    r.CUT: "the file ends inside this record: it was cut short, or its header claims too much",
+    r.CUT_LINE: "the file ends inside a key or a line, so it was cut short. If it is whole, end it with a line break",
+    r.BAD_KEY: "there is no key here, but a control code. Is this a Kaldi archive, and is the record before it whole?",
+    r.LONG_KEY: f"the key is longer than the limit of {limits.KEY_BYTES} bytes",
+    r.LONG_LINE: f"the line is longer than the limit of {limits.LINE_BYTES >> 20} MiB",
+    r.TOO_BIG: f"the record is larger than the limit of {limits.RECORD_BYTES >> 30} GiB",
+    r.BAD_SIZE: "the record is damaged: a size in it is not valid",
+    r.BAD_NUMBER: "{word} is not a number",
+    r.BAD_INTEGER: "{word} is not a 32-bit integer. If these are words, pass kind='token'",
+    r.OVERFLOW: "a number is too large for its dtype",
+    r.UNEVEN: "a row of the matrix has {rows} values, but those before it have {cols}",
+    r.BAD_BYTE: "the line holds a control code, so this is not text. Is it a binary archive, or UTF-16?",
+    r.LONE_CR: "a line ends in CR alone. Save the file with LF or CRLF line ends",
+    r.BAD_PAIRS: "this is not a posterior, which has pairs of id and weight for each frame",
+    r.BAD_WAVE: "the WAV header is damaged",
+    r.CHANGED: "the file was changed after it was opened. Open the table again",
+    r.SHRUNK: "the file has shrunk since it was opened",
+    r.PAST_END: "the offset is past the end of the file. Was the archive rewritten after this list?",
+}
+_TEXT_FAULTS = (r.BAD_NUMBER, r.BAD_INTEGER, r.UNEVEN, r.BAD_BYTE, r.LONE_CR, r.CUT_LINE)
+
+
+class Fault(Exception):
+    """What is wrong with the record at `position` among those given. A source adds which item that is."""
+
+    def __init__(self, position: int, message: str) -> None:
+        self.position, self.message = position, message
+
+
+def _no_record(head: bytes, kind: str | None, listed: bool) -> str:
+    if re.match(rb"PKL|\x80[\x02-\x05]", head):
+        return "the record is a Python pickle, which is never loaded because it can run code"
+    if re.match(rb"(\0B)?\s*<Nnet3", head):
+        return "the record is an nnet3 example, which is not supported"
+    if match := re.match(rb"(?:\0B)?\s*(<\w+>)", head):
+        return f"the record is a Kaldi {match[1].decode()} object, which is not supported"
+    found = f"there is no {kind or 'known'} record here, but {head[:16]!r}"
+    if listed:
+        return f"{found}. Was the archive rewritten after this list?"
+    return found + (
+        ". Is this a list? Then say scp:, not ark:" if head[:1].isascii() and head[:1] > b" " else ""
+    )
+
+
+def _unreadable(path: str) -> str:
+    try:
+        status = os.stat(path)
+        if os.path.isfile(path):
+            open(path, "rb").close()
+            return f"reading its {status.st_size} bytes failed"
+    except OSError as error:
+        return f"{path} can't be opened: {error.strerror}. Relative paths start at `root`, or the working directory"
+    return f"{path} is not a regular file"
+
+
+def explain(
+    files: Files, record: Any, fault: int, kind: str | None, listed: bool = False, shift: int = 0
+) -> str:
+    """Where in its file a record is, and what is wrong with it. The file starts at `shift` of its stream."""
+    file, offset, at = int(record["file"]), int(record["offset"]), int(record["data"])
+    name = files.names[file]
+    if fault == r.UNREADABLE:
+        return _unreadable(name)
+    place, head = f"{name}, offset {shift + offset}", files.read(file, offset, 64)
+    if fault in _TEXT_FAULTS and not shift and at < 64 << 20:
+        place = f"{name}, line {files.read(file, 0, at).count(b'\n') + 1}"
+    if fault == r.NO_RECORD or (fault in _TEXT_FAULTS and head.startswith((b"PKL\x80", b"\x80"))):
+        return f"{place}: {_no_record(head, kind, listed and offset > 0)}"
+    if fault == r.WRONG_KIND:
+        found = r.KINDS[record["kind"] & ~r.GUESSED]
+        return f"{place}: the record is of kind {found!r}, but the table is read as kind={kind!r}"
+    word = b"".join(files.read(file, at, 24).split()[:1]).decode(errors="replace")
+    return f"{place}: " + FAULTS[fault].format(word=repr(word), rows=record["rows"], cols=record["cols"])

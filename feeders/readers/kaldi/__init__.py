@@ -1,0 +1,1 @@
+"""Kaldi's tables: archives, scp lists, segments, CMVN and data directories."""
