@@ -98,11 +98,10 @@ def floats(buf: Array, starts: Array, stops: Array) -> tuple[Array, int]:
     """One float32 a cell, and the first cell that holds anything else or a number too large, or -1."""
     values = np.empty(len(starts), np.float32)
     for i in range(len(starts)):
-        cell = buf[starts[i] : stops[i]]
-        if not len(cell):
+        if starts[i] == stops[i]:
             return values, i
-        values[i], end = get_float(cell, np.int64(0), True)
-        if end < len(cell) or not np.isfinite(values[i]):
+        values[i], end = get_float(buf[: stops[i]], starts[i], True)
+        if end < stops[i] or not np.isfinite(values[i]):
             return values, i
     return values, -1
 
