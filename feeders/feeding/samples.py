@@ -4,7 +4,7 @@ Each field is made in its final dtype by one copy, and shares no memory with the
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from feeders.core.errors import DataError
+from feeders.core.offsets import checked_levels, integers, offsets_of
 from feeders.core.ragged import Ragged
 from feeders.core.types import Array, Ints
 from feeders.readers import collate
@@ -102,3 +103,30 @@ def padded_images(images: Sequence[Any]) -> Array:
         return np.array(images, np.float32)
     padded: Array = collate.join([np.asarray(image, np.float32) for image in images], str, -1).padded()
     return padded
+
+
+def with_lengths(data: Any, lengths: Sequence[Sequence[int]]) -> tuple[Array, tuple[Ints, ...]]:
+    """A copy of `data`, and the offsets for the `lengths` of each level, which must fit it.
+
+    `data` is rows, or a list of sequences with those lengths, whose steps gain a last axis as in Fluid.
+    """
+    levels = tuple(offsets_of(integers(level, "the lengths of each level")) for level in lengths)
+    if not isinstance(data, list):
+        values = np.array(data, order="C")
+        return values, checked_levels(levels, len(values)) if levels else ()
+    values, found = joined(data, None, len(levels) or 1)
+    if [level.tobytes() for level in found] != [level.tobytes() for level in levels]:
+        has = [np.array2string(np.diff(level), separator=", ", threshold=8) for level in found]
+        raise DataError(f"the sequences have the lengths {', '.join(has)}, not those that were given")
+    return values[..., None], levels
+
+
+def columns(samples: Iterable[Sequence[Any]], count: int) -> list[Sequence[Any]]:
+    """The first entry of every sample, then the second, and so on. Each sample must have `count`."""
+    samples = list(samples)
+    if set(map(len, samples)) - {count}:
+        odd = next(i for i, sample in enumerate(samples) if len(sample) != count)
+        raise DataError(
+            f"sample {odd} has {len(samples[odd])} entries, but there are {count} variables to feed"
+        )
+    return list(zip(*samples, strict=True)) or [()] * count
