@@ -1,14 +1,15 @@
-"""Writing Kaldi's objects: compressed matrices bit for bit, and floats as text."""
+"""Writing Kaldi's objects: compressed matrices bit for bit, integers, posteriors, and floats as text."""
 
 from typing import Any
 
 import numpy as np
 
 from feeders.kernels import record as r
-from feeders.kernels.bytes import LF, SPACE
+from feeders.kernels.bytes import CLOSE, LF, OPEN, SPACE, f32_at, i32_at
 from feeders.kernels.compressed import HEAD, percentile
-from feeders.kernels.jit import Array, helper, kernel
-from feeders.kernels.numbers import put_single
+from feeders.kernels.jit import Array, brief, helper, kernel
+from feeders.kernels.numbers import put_integer
+from feeders.kernels.printing import put_float
 
 _LANES, _BLOCK = 128, 16
 
@@ -49,7 +50,7 @@ def _select(codes: Array, rank: int) -> Any:
             part, count = codes[start : start + (1 << 15)], np.uint16(0)
             for i in range(len(part)):
                 count = np.uint16(count + np.uint16(part[i] < trial))
-            below += count
+            below += np.int64(count)  # type: ignore[assignment]
         found = found | 1 << bit if below <= rank else found
     return found
 
@@ -64,7 +65,7 @@ def _column(values: Array, least: Any, span: Any, codes: Array, marks: Array, ou
         rank = k if rows < 5 else rows - 1 if k == 3 else (0, 1, 3)[k] * (rows // 4)
         code = np.int64(low) if k == 0 else np.int64(high) if rank == rows - 1 else 0
         code = _select(codes, rank) if 0 < rank < rows - 1 else code
-        marks[k] = before = min(max(code, before + 1), 65532 + k)
+        marks[k] = before = int(min(max(code, before + 1), 65532 + k))
     p0, p25 = percentile(least, span, marks[0]), percentile(least, span, marks[1])
     p75, p100 = percentile(least, span, marks[2]), percentile(least, span, marks[3])
     for i in range(rows):
@@ -74,49 +75,134 @@ def _column(values: Array, least: Any, span: Any, codes: Array, marks: Array, ou
         start = np.float32(0 if x < p25 else 64 if x < p75 else 192)
         width = np.float32(64 if x < p25 else 128 if x < p75 else 63)
         place = np.float64((x - lo) / (hi - lo) * width) + 0.5
-        place = place if 0 < place < 2.0**31 else 0.0  # Kaldi's cast makes inf and NaN negative.
+        place = place if 0 < place < 2.0**31 else np.float64(0)  # Kaldi's cast makes NaN negative.
         out[i] = np.int32(min(place, np.float64(width))) + np.int32(start)
 
 
 @kernel
-def compress(matrix: Array, codec: int, least: Any, span: Any, out: Array) -> bool:
-    """Fill `out` with header and codes. A `span` of 0 takes the data's. False if that is not finite."""
-    rows, cols = matrix.shape
-    values, least, span = matrix.reshape(-1), np.float32(least), np.float32(span)
-    low, high = _extremes(values)
-    if span == 0:
-        least, span = low, (np.float32(low + (1.0 + abs(np.float64(low)))) if high == low else high) - low
-    if not (np.isfinite(low) and np.isfinite(high) and np.isfinite(span)):
-        return False
-    floats, ints = out[:8].view(np.float32), out[8:HEAD].view(np.int32)
-    floats[0], floats[1], ints[0], ints[1] = least, span, rows, cols
-    if codec == r.CM2:
-        _quantise(values, least, span, 65535, out[HEAD:].view(np.uint16))
-    elif codec == r.CM3:
-        _quantise(values, least, span, 255, out[HEAD:])
-    else:
-        marks, body = out[HEAD : HEAD + 8 * cols].view(np.uint16), out[HEAD + 8 * cols :]
-        turned = np.empty((min(cols, _BLOCK), rows), np.float32)
-        codes = np.full(rows + -rows % _LANES, 65535, np.uint16)
-        for col in range(cols):
-            if col % _BLOCK == 0:
-                for row in range(rows):
-                    line = matrix[row, col : col + _BLOCK]
-                    for lane in range(len(line)):
-                        turned[lane, row] = line[lane]
-            _column(turned[col % _BLOCK], least, span, codes, marks[4 * col :], body[col * rows :])
-    return True
+def spread(matrix: Array) -> tuple[Any, Any, bool]:
+    """The minimum and range that Kaldi gives a matrix, and whether its values are all finite."""
+    low, high = _extremes(matrix.reshape(-1))
+    top = np.float32(low + (1.0 + abs(np.float64(low)))) if high == low else high
+    return low, top - low, bool(np.isfinite(low) and np.isfinite(high))
+
+
+@helper
+def _by_column(
+    values: Array, rows: int, least: Any, span: Any, turned: Array, codes: Array, out: Array
+) -> None:
+    cols = len(values) // rows
+    marks, body = out[: 8 * cols].view(np.uint16), out[8 * cols :]
+    codes[rows:] = 65535
+    for col in range(cols):
+        if col % _BLOCK == 0:
+            lanes = min(_BLOCK, cols - col)
+            for row in range(rows):
+                line = values[row * cols + col :]
+                for lane in range(lanes):
+                    turned[np.uint64(lane * rows + row)] = line[lane]
+        column = turned[col % _BLOCK * rows :][:rows]
+        _column(column, least, span, codes, marks[4 * col :], body[col * rows :])
+
+
+@kernel
+def compress(values: Array, places: Array, out: Array) -> None:
+    """Compress back-to-back matrices. Each has a codec and a place in `out`, just after its header."""
+    done = 0
+    for codec, at in places:
+        least, span = f32_at(out, at - HEAD), f32_at(out, at - 12)
+        rows, cols = i32_at(out, at - 8), i32_at(out, at - 4)
+        matrix, done = values[done : done + rows * cols], done + rows * cols
+        if codec == r.CM2:
+            _quantise(matrix, least, span, 65535, out[at : at + 2 * len(matrix)].view(np.uint16))
+        elif codec == r.CM3:
+            _quantise(matrix, least, span, 255, out[at:])
+        else:
+            turned, codes = (
+                np.empty(min(cols, _BLOCK) * rows, np.float32),
+                np.empty(rows + -rows % _LANES, np.uint16),
+            )
+            _by_column(matrix, rows, least, span, turned, codes, out[at:])
+
+
+@helper
+def _put_tagged(out: Array, at: int, value: Any) -> int:
+    """Kaldi's binary numbers are their size, 4, and then their bytes."""
+    cell = out[at : at + 5]
+    cell[0] = 4
+    for i in range(4):
+        cell[1 + i] = np.int64(value) >> 8 * i & 255
+    return at + 5
+
+
+@helper
+def _put_word(out: Array, at: int, letter: int) -> int:
+    out[at], out[at + 1] = letter, SPACE
+    return at + 2
+
+
+@helper
+def _put_int(out: Array, at: int, value: Any, text: bool) -> int:
+    if not text:
+        return _put_tagged(out, at, value)
+    at = put_integer(out, at, np.int64(value), 1)  # type: ignore[arg-type]
+    out[at] = SPACE
+    return at + 1
+
+
+@brief
+def ints(values: Array, text: bool, out: Array) -> int:
+    """Write an int vector, in up to 12 bytes a value and 5 more. Gives its size, or -1 past int32."""
+    at = 0 if text else _put_tagged(out, 0, len(values))
+    for value in values:
+        if value != np.int32(value):
+            return -1
+        at = _put_int(out, at, value, text)
+    if text:
+        out[at] = LF
+    return at + text
+
+
+@kernel
+def pairs(offsets: Array, ids: Array, weights: Array, text: bool) -> Array:
+    """A posterior."""
+    out, bits = np.empty(5 * len(offsets) + 29 * len(ids), np.uint8), weights.view(np.int32)
+    at = 0 if text else _put_tagged(out, 0, len(offsets) - 1)
+    for frame in range(len(offsets) - 1):
+        at = _put_word(out, at, OPEN) if text else _put_tagged(out, at, offsets[frame + 1] - offsets[frame])
+        for i in range(offsets[frame], offsets[frame + 1]):
+            at = _put_int(out, at, ids[i], text)
+            if text:
+                at = put_float(out, at, weights[i], True) + 1
+                out[at - 1] = SPACE
+            else:
+                at = _put_tagged(out, at, bits[i])
+        at = _put_word(out, at, CLOSE) if text else at
+    out[at] = LF
+    return out[: at + text]
 
 
 @kernel
 def print_rows(matrix: Array, indented: bool) -> Array:
-    """Each float32 with a space after it, and each row on a line of its own if `indented`."""
-    out, at = np.empty(17 * matrix.size + 3 * len(matrix) + 16, np.uint8), 0
+    """Each float with a space after it, and each row on a line of its own if `indented`."""
+    out, at = np.empty((16 if matrix.itemsize == 4 else 25) * matrix.size + 3 * len(matrix) + 16, np.uint8), 0
     for row in matrix:
         if indented:
             out[at], out[at + 1], out[at + 2] = LF, SPACE, SPACE
             at += 3
         for value in row:
-            at = put_single(out, at, value) + 1
+            at = put_float(out, at, value, matrix.itemsize == 4) + 1
             out[at - 1] = SPACE
     return out[:at]
+
+
+@kernel
+def pcm(samples: Array, out: Array) -> bool:
+    """Round floats to 16 bits. False unless all lie in [-1, 1]."""
+    inside = True
+    for i in range(len(samples)):
+        inside &= abs(samples[i]) <= 1
+        out[i] = np.int32(
+            max(min(np.rint(samples[i] * np.float32(32768)), np.float32(32767)), np.float32(-32768))
+        )
+    return inside

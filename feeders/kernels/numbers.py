@@ -1,4 +1,4 @@
-"""Decimal numbers, read with correct rounding and written without loss, whatever the locale."""
+"""Decimal numbers, read with correct rounding, whatever the locale."""
 
 from typing import Any
 
@@ -90,38 +90,3 @@ def get_float(buf: Array, at: int, single: bool) -> tuple[float, int]:
         if after > end + 1:
             exponent, end = exponent + power, after
     return sign * _scaled(digits, exponent, single), end
-
-
-@helper
-def put_single(out: Array, at: int, single: float) -> int:
-    """Write a float32 as C's `%.7g`, with up to two more digits if it needs them. At most 16 bytes."""
-    value = abs(np.float64(single))
-    if np.signbit(single) and value == value:
-        out[at], at = MINUS, at + 1
-    if not np.isfinite(value):
-        for i in range(3):
-            out[at + i] = _INFINITY[i] if value == np.inf else _NAN[i]
-        return at + 3
-    if value == 0:
-        return put_integer(out, at, 0, 1)
-    digits = exponent = 0
-    magnitude = int(np.floor(np.log10(value)))
-    for exponent in range(magnitude - 6, magnitude - 9, -1):
-        digits = int(np.rint(value / _TENS[exponent] if exponent >= 0 else value * _TENS[-exponent]))
-        if _scaled(digits, exponent, True) == value:
-            break
-    while digits % 10 == 0:
-        digits, exponent = digits // 10, exponent + 1
-    magnitude = exponent + put_integer(out, at, digits, 1) - at - 1
-    power = 0 if -4 <= magnitude < 7 else magnitude
-    decimals = power - exponent
-    if decimals <= 0:
-        at = put_integer(out, at, digits * int(_TENS[-decimals]), 1)
-    else:
-        at = put_integer(out, at, digits // int(_TENS[decimals]), 1)
-        out[at] = DOT
-        at = put_integer(out, at + 1, digits % int(_TENS[decimals]), decimals)
-    if power:
-        out[at], out[at + 1] = _E, MINUS if power < 0 else PLUS
-        at = put_integer(out, at + 2, abs(power), 2)
-    return at

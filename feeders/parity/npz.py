@@ -2,16 +2,15 @@
 
 import math
 import os
-import secrets
 import sys
 import zipfile
 from collections.abc import Iterable
-from pathlib import Path
 from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
 
+from feeders.core.atomic import replacing
 from feeders.core.errors import DataError
 from feeders.core.types import Array, PathLike
 from feeders.parity.values import KINDS
@@ -26,23 +25,10 @@ EMPTY_ELEMENTS = 1 << 24
 
 def write_npz(path: PathLike, arrays: Iterable[tuple[str, Array]]) -> None:
     """Replace `path` with these arrays, or leave it as it was."""
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                for name, array in arrays:
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        npy.write_array(member, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        if error.filename != str(draft):
-            raise
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                npy.write_array(member, array, allow_pickle=False)
 
 
 def read_npz(path: PathLike) -> dict[str, Array]:

@@ -1,0 +1,1 @@
+"""Writing tables: `opening` checks each item, and a sink for each format stores it."""
