@@ -32,7 +32,13 @@ def _sizes(what: str, given: Sizes, count: int) -> list[int]:
     return sizes * (count // len(sizes))
 
 
-def check_size(size: int | None, actual: int) -> None:
-    """Fluid's `size` argument is optional here, as the weight implies it, but must agree."""
+def check_level(level: int) -> None:
+    """A beam search's sources are the outer of its two LoD levels."""
+    if level != 0:
+        raise ValueError(f"level is {level}, but the sources must be at level 0")
+
+
+def check_size(size: int | None, actual: int, what: str = "size") -> None:
+    """Fluid's size arguments are optional here, as the weight implies them, but must agree."""
     if size not in (None, actual):
-        raise ValueError(f"size is {size}, but the weight's shape makes it {actual}")
+        raise ValueError(f"{what} is {size}, but the weight's shape makes it {actual}")

@@ -15,6 +15,7 @@ from feeders.core.errors import DataError
 from feeders.core.offsets import offsets_of
 from feeders.core.types import Array, Ints
 from feeders.port import rows
+from feeders.port.arguments import check_level
 from feeders.port.lod import LoDTensor, check_counts, values_of
 
 
@@ -39,6 +40,7 @@ def beam_search(
     scores: Tensor | LoDTensor,
     beam_size: int,
     end_id: int,
+    level: int = 0,
     *,
     is_accumulated: bool = True,
     return_parent_idx: bool = False,
@@ -49,9 +51,10 @@ def beam_search(
     `ids` names the candidates; `None` means the whole vocabulary. A finished prefix repeats `end_id`
     at its own score, and a source whose kept prefixes have all finished is dropped.
     """
+    check_level(level)
     if beam_size < 1:
         raise ValueError(f"beam_size must be at least 1, not {beam_size}")
-    sources = _sources(pre_ids)
+    sources = _sources(pre_ids if isinstance(pre_ids, LoDTensor) else scores)
     last, so_far, totals = (
         values_of(pre_ids).flatten(),
         values_of(pre_scores).reshape(-1, 1),

@@ -16,6 +16,7 @@ from feeders.port.arguments import (
     ACTIVATIONS,
     POOL_TYPES,
     Sizes,
+    check_level,
     check_size,
     one_of,
     patch_geometry,
@@ -83,11 +84,13 @@ def sequence_conv(
     weight: Value,
     bias: Value | None = None,
     *,
+    num_filters: int | None = None,
     filter_size: int = 3,
     padding_start: int | None = None,
     act: str | None = None,
 ) -> Value:
     """A convolution along each sequence. `weight` is `[filter_size * columns, num_filters]`."""
+    check_size(num_filters, weight.shape[1], "num_filters")
     [act], start = _activations(act or "identity"), window_start(filter_size, padding_start)
     out = _run("sequence_conv", input, None, weight, filter_size, False, start, 1)
     out = out if bias is None else out + bias
@@ -210,10 +213,12 @@ def beam_search(
     scores: Value,
     beam_size: int,
     end_id: int,
+    level: int = 0,
     *,
     is_accumulated: bool = True,
     return_parent_idx: bool = False,
 ) -> tuple[Value, ...]:
     """One step: the `beam_size` best extensions of each source, as ids and scores grouped by parent."""
-    out = _run("beam_search", pre_ids, pre_scores, ids, scores, 0, beam_size, end_id, is_accumulated)
+    check_level(level)
+    out = _run("beam_search", pre_ids, pre_scores, ids, scores, level, beam_size, end_id, is_accumulated)
     return tuple(out if return_parent_idx else out[:2])

@@ -129,4 +129,7 @@ def _route(x: Tensor, sources: Ints, targets: Ints, total: int) -> Tensor:
 
 def max_items(x: Tensor, offsets: Ints) -> Tensor:
     """The largest of each item's rows, or zeros. The first of tied rows gets the gradient."""
-    return _bags(x, np.arange(len(x)), offsets, "max")
+    if x.is_floating_point():
+        return _bags(x, np.arange(len(x)), offsets, "max")
+    items = per_row(x, owners(np.diff(offsets))).expand_as(x)
+    return x.new_zeros(len(offsets) - 1, *x.shape[1:]).scatter_reduce(0, items, x, "amax", include_self=False)

@@ -12,7 +12,7 @@ from feeders.core.errors import DataError
 from feeders.core.offsets import offsets_of, spans
 from feeders.port import rows
 from feeders.port.activations import activation
-from feeders.port.arguments import POOL_TYPES, Sizes, one_of, patch_geometry, window_start
+from feeders.port.arguments import POOL_TYPES, Sizes, check_size, one_of, patch_geometry, window_start
 from feeders.port.lod import LoDTensor, Sequences, as_lod, as_matrix, check_counts, host_integers, values_of
 
 
@@ -112,6 +112,7 @@ def sequence_conv(
     weight: Tensor,
     bias: Tensor | None = None,
     *,
+    num_filters: int | None = None,
     filter_size: int = 3,
     padding_start: int | None = None,
     act: str | None = None,
@@ -128,6 +129,7 @@ def sequence_conv(
             f"a filter_size of {filter_size} over {columns} columns needs a weight of shape "
             f"[{filter_size * columns}, num_filters], not {list(weight.shape)}"
         )
+    check_size(num_filters, weight.shape[1], "num_filters")
     start, lengths, offsets = window_start(filter_size, padding_start), x.lengths, x.levels[-1]
     sources = np.arange(start, start + filter_size)[:, None] + np.arange(total)
     inside = (sources >= np.repeat(offsets[:-1], lengths)) & (sources < np.repeat(offsets[1:], lengths))

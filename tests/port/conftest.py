@@ -1,4 +1,7 @@
+import importlib
+
 import pytest
+from support import ROOT
 
 
 @pytest.fixture
@@ -12,3 +15,10 @@ def static():
             yield paddle.static
     finally:
         paddle.disable_static()
+
+
+@pytest.fixture
+def example(monkeypatch):
+    """Imports a script of `examples/ocr`."""
+    monkeypatch.syspath_prepend(ROOT / "examples" / "ocr")
+    return importlib.import_module

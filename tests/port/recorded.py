@@ -40,8 +40,7 @@ class Case:
                 outputs["out"] = module.linear_chain_crf(emission, label, transition)
             return outputs
         operator = getattr(module, self.op)
-        # The weight implies `num_filters`, and Fluid ignored the `requested_activation`.
-        options = {k: v for k, v in self.attrs.items() if k not in ("num_filters", "requested_activation")}
+        options = {k: v for k, v in self.attrs.items() if k != "requested_activation"}  # Fluid ignored it.
         keywords = inspect.signature(operator).parameters
         options |= {name: value for name, value in given.items() if name in keywords}
         rest = [value for name, value in given.items() if name not in keywords]

@@ -237,6 +237,20 @@ def test_fluids_own_length_arguments():
     equal(counts, (ids >= 0).sum(1, keepdim=True))
 
 
+def test_integers_stay_exact():
+    x = Ragged.from_list([[-3, -5], [], [2**60 + 1, 2]])
+    for kind, expected in [("max", [-3, 0, 2**60 + 1]), ("sum", [-8, 0, 2**60 + 3]), ("last", [-5, 0, 2])]:
+        assert port.sequence_pool(x, kind).tolist() == expected
+
+
+def test_beam_scores_may_be_probabilities():
+    pre_ids, pre_scores = torch.tensor([[2], [1]]), torch.tensor([[-1.0], [-2.0]])
+    probabilities = port.LoDTensor(torch.tensor([[0.1, 0.2, 0.7], [0.8, 0.1, 0.1]]), [0, 2])
+    ids, scores = port.beam_search(pre_ids, pre_scores, None, probabilities, 2, 1, is_accumulated=False)
+    assert ids.ragged() == Ragged([[2], [1]], [[0, 2], [0, 1, 2]])
+    np.testing.assert_allclose(scores, [[np.log(0.7) - 1], [-2]], rtol=1e-6)
+
+
 def test_second_derivatives():
     draw = Draw(0)
     x, weight = draw.sequences([2, 0, 3], 2), draw.floats(6, 6)
