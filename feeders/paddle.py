@@ -6,7 +6,9 @@ With `layout="lod"` a sequence field is a `DenseTensor` with its LoD, over the b
 tensors go.
 """
 
-from collections.abc import Mapping
+import io
+import pickle
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,13 +20,25 @@ from feeders.core.labels import CTC, OutputLengths
 from feeders.core.ragged import Ragged
 from feeders.core.types import Array
 from feeders.feeding import layouts, verbs
+from feeders.loading import interop
+from feeders.loading.loader import Loader
 
 if TYPE_CHECKING:
     import paddle
 else:
     paddle = require("paddle", "paddle")
 
-__all__ = ["attention", "beam_init", "ctc", "feed", "from_lod", "from_padded", "to_lod", "to_padded"]
+__all__ = [
+    "attention",
+    "beam_init",
+    "ctc",
+    "dataloader",
+    "feed",
+    "from_lod",
+    "from_padded",
+    "to_lod",
+    "to_padded",
+]
 
 type Layout = Literal["lod", "padded"]
 
@@ -163,3 +177,47 @@ def from_padded(tensor: Any, lengths: Any, *, time_major: bool = False) -> Ragge
     if isinstance(tensor, paddle.Tensor) and tensor.dtype == paddle.bfloat16:
         tensor = tensor.astype("float32")
     return layouts.from_padded(np.asarray(tensor), np.asarray(lengths), time_major)
+
+
+def _unpickled(array: Array, lod: list[list[int]] | None) -> Any:
+    tensor = (_eager if lod is None else _dense)(_CPU, array)
+    if lod:
+        tensor.set_lod(lod)
+    return tensor
+
+
+class _Parcel:
+    """Paddle's `DataLoader` takes mappings apart and drops the LoD, but hands this on as it is."""
+
+    def __init__(self, result: Any) -> None:
+        self.result = result
+
+    def __getstate__(self) -> bytes:
+        pickler = pickle.Pickler(stream := io.BytesIO())
+        pickler.dispatch_table = {
+            _DenseTensor: lambda tensor: (_unpickled, (np.array(tensor), tensor.lod())),
+            paddle.Tensor: lambda tensor: (_unpickled, (np.array(tensor), None)),
+        }
+        pickler.dump(self.result)
+        return stream.getvalue()
+
+    def __setstate__(self, state: bytes) -> None:
+        self.result = pickle.loads(state)
+
+
+def _parcelled(collate: Callable[[Any], Any], indices: Any) -> list[Any]:
+    return [_Parcel(collate(indices)), np.zeros(1)]  # A batch with no tensor would end the epoch.
+
+
+class _DataLoader(paddle.io.DataLoader):  # type: ignore[misc]
+    def __iter__(self) -> Iterator[Any]:
+        return (parcel.result for parcel, _ in super().__iter__())
+
+
+def dataloader(loader: Loader, **options: Any) -> Any:
+    """A `paddle.io.DataLoader` with the loader's plan as its batch sampler, and its feed as its collate.
+
+    It yields what the loader would, LoD included. `options`, such as `num_workers`, go to Paddle.
+    """
+    dataset, sampler, collate = interop.parts(loader)
+    return _DataLoader(dataset, batch_sampler=sampler, collate_fn=partial(_parcelled, collate), **options)

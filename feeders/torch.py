@@ -13,13 +13,15 @@ from feeders.core.errors import require
 from feeders.core.labels import CTC, OutputLengths
 from feeders.core.ragged import Ragged
 from feeders.feeding import layouts, verbs
+from feeders.loading import interop
+from feeders.loading.loader import Loader
 
 if TYPE_CHECKING:
     import torch
 else:
     torch = require("torch", "torch")
 
-__all__ = ["attention", "beam_init", "ctc", "feed", "from_padded", "to_padded"]
+__all__ = ["attention", "beam_init", "ctc", "dataloader", "feed", "from_padded", "to_padded"]
 
 type Device = torch.device | str | int | None
 
@@ -118,3 +120,12 @@ def from_padded(tensor: torch.Tensor, lengths: Any, *, time_major: bool = False)
     """The real steps of a padded tensor, from any device and without its gradient."""
     values = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
     return layouts.from_padded(values.numpy(force=True), torch.as_tensor(lengths).cpu().numpy(), time_major)
+
+
+def dataloader(loader: Loader, **options: Any) -> Any:
+    """A PyTorch `DataLoader` with the loader's plan as its batch sampler, and its feed as its collate.
+
+    It yields what the loader would. `options`, such as `num_workers`, go to PyTorch.
+    """
+    dataset, sampler, collate = interop.parts(loader)
+    return torch.utils.data.DataLoader(dataset, batch_sampler=sampler, collate_fn=collate, **options)

@@ -81,10 +81,10 @@ class Unread(Deferred):
             return super()._crop(firsts, lengths)
         return Unread(offsets_of(lengths), self._dtype, self._step, self.fill, (firsts, lengths))
 
-    def astype(self, dtype: DTypeLike) -> Ragged:
+    def _cast(self, dtype: DTypeLike) -> Ragged:
         if self.fill and dtype == np.int64 and self._dtype.kind == "i":
             return Unread(self._levels[0], np.dtype(dtype), self._step, self.fill, self._window)
-        return super().astype(dtype)
+        return self.astype(dtype)
 
 
 class Unjoined(Deferred):

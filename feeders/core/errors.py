@@ -13,11 +13,19 @@ class DataError(ValueError):
     __module__ = "feeders"
 
 
-def some(names: Sequence[str], count: int | None = None) -> str:
+def some(names: Sequence[str], count: int | None = None, shown: int = SHOWN) -> str:
     """The first few of `count` names, quoted, for a message."""
-    shown = names[:SHOWN]
-    rest = (len(names) if count is None else count) - len(shown)
-    return ", ".join(map(repr, shown)) + (f" and {rest:,} more" if rest else "")
+    first = names[:shown]
+    rest = (len(names) if count is None else count) - len(first)
+    return ", ".join(map(repr, first)) + (f" and {rest:,} more" if rest else "")
+
+
+def blame(error: Exception, where: str) -> None:
+    """Say where an error of the user's own code arose, and keep its type."""
+    if len(error.args) == 1 and str(error) == error.args[0]:
+        error.args = (f"{error} ({where})",)
+    else:
+        error.add_note(where)
 
 
 def require(module: str, extra: str) -> ModuleType:

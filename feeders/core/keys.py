@@ -56,6 +56,13 @@ class Keys:
     def __getitem__(self, number: int) -> str:
         return to_text(self.blob[self.offsets[number] : self.offsets[number + 1] - 1])
 
+    def text(self) -> memoryview:
+        return self.blob[: self.offsets[self.count]].data
+
+    def same(self, other: "Keys") -> bool:
+        """Whether both hold the same strings in the same order."""
+        return self is other or (self.count == other.count and np.array_equal(self.text(), other.text()))
+
     def names(self, numbers: Ints) -> list[str]:
         return to_text(kernels.keys.join(self.blob, self.offsets, numbers)).split("\0")[:-1]
 

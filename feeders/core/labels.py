@@ -24,7 +24,7 @@ def integers_as(field: Any, dtype: DTypeLike, name: str) -> Any:
         for value in (values.min(), values.max()) if values.size else ():
             if not bounds.min <= int(value) <= bounds.max:
                 raise DataError(f"field {name!r} holds {value}, which does not fit {bounds.dtype}")
-    return field.astype(dtype)
+    return field._cast(dtype) if isinstance(field, Ragged) else field.astype(dtype)
 
 
 def label_ids(field: Any, name: str) -> tuple[Ints, Ints]:

@@ -170,6 +170,10 @@ class Ragged:
             return self
         return Ragged._of(self.values.astype(dtype), self._levels, self._axis)
 
+    def _cast(self, dtype: DTypeLike) -> "Ragged":
+        """`astype`, which may leave the values unread."""
+        return self.astype(dtype)
+
     def _slots(self, multiple: int) -> tuple[tuple[int, ...], Ints, Ints]:
         """The padded shape, and the rows at which each innermost sequence's slot starts and stops."""
         if multiple < 1:

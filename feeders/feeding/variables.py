@@ -4,15 +4,19 @@ Paddle's default IR forgets the `lod_level` of `static.data`, so there it is fou
 """
 
 import math
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from feeders.core.errors import DataError, require
-from feeders.core.types import Array, Ints
-from feeders.feeding.samples import joined
+from feeders.core.offsets import checked_levels
+from feeders.core.types import Array
+from feeders.feeding.samples import LoD, joined
 from feeders.limits import LOD_LEVELS
+from feeders.paddle import to_lod
 
 paddle = require("paddle", "paddle")
 
@@ -27,6 +31,17 @@ _LOD_OPERANDS = {
     }.items()
     for name in names.split()
 }
+
+
+def with_lod(tensor: Any, lod: LoD) -> Any:
+    """A `DenseTensor`, after giving it a LoD."""
+    if lod:
+        try:
+            tensor.set_lod(lod)
+        except (TypeError, ValueError):
+            checked_levels(lod, tensor.shape()[0])  # It says what is wrong more clearly than Paddle.
+            raise
+    return tensor
 
 
 def _needs_lod(variable: Any) -> bool:
@@ -44,17 +59,19 @@ def _needs_lod(variable: Any) -> bool:
     return False
 
 
-def _first_shape(column: Sequence[Any]) -> tuple[int, ...]:
-    """The sizes on the way down to the first number in the samples; () if they hold none."""
-    for item in column:
+def _first_shape(items: Any, depth: int = 0) -> tuple[int, ...] | None:
+    """The sizes on the way down from one of these items to the first number; None if they hold none."""
+    if depth > 2 * LOD_LEVELS:
+        raise DataError(f"the samples are nested past the limit of {LOD_LEVELS} LoD levels")
+    for item in items:
         if isinstance(item, np.ndarray) and item.dtype != object:
             if item.size:
-                return 1, *item.shape
-        elif isinstance(item, str | bytes) or not isinstance(item, Sized):
-            return (1,)
-        elif below := _first_shape(item):  # type: ignore[arg-type]
-            return 1, len(item), *below[1:]
-    return ()
+                return item.shape
+        elif isinstance(item, str | bytes) or not hasattr(item, "__len__"):
+            return ()
+        elif (below := _first_shape(item, depth + 1)) is not None:
+            return len(item), *below
+    return None
 
 
 def _named(name: str) -> Any:
@@ -72,55 +89,50 @@ class Slot:
 
     def __init__(self, variable: Any) -> None:
         self._variable = variable = _named(variable) if isinstance(variable, str) else variable
+        self._program = paddle.static.default_main_program()  # A value does not keep its program alive.
         self.name, self._step = variable.name, tuple(variable.shape)[1:]
         self._dtype = np.dtype(paddle.base.data_feeder.convert_dtype(variable.dtype))
         self._size = -1 if -1 in self._step else math.prod(self._step)
         self._declared: int | None = getattr(variable, "lod_level", None)
-        self._seen: int | None = None
 
-    def rows(self, column: Sequence[Any]) -> tuple[Array, tuple[Ints, ...]]:
-        """One entry of each sample, as values in the variable's shape and dtype, and their LoD."""
+    @cached_property
+    def _seen(self) -> int:
+        """The most levels so far. Samples such as [3] may be labels, or sequences of one step."""
+        return int(_needs_lod(self._variable))
+
+    def tensor(self, column: Sequence[Any], place: Any) -> Any:
+        """One entry of each sample, as a tensor in the variable's shape and dtype, with its LoD."""
+        values, lod = self._rows(column)
+        return with_lod(to_lod(values, place), lod)
+
+    def _rows(self, column: Sequence[Any]) -> tuple[Array, LoD]:
         try:
             if self._declared is None:
-                values, levels = self._found(column)
+                values, lod = self._found(column)
+                self._seen = max(self._seen, len(lod))
             else:
-                values, levels = joined(column, self._dtype, self._declared)
-            if values.shape[1:] == self._step or (self._size < 0 and values.ndim == len(self._step) + 1):
-                return values, levels
-            if len(values) and self._size >= 0 and values.size != len(values) * self._size:
+                values, lod = joined(column, self._dtype, self._declared)
+            if self._size < 0 and values.ndim == len(self._step) + 1:
+                return values, lod
+            if self._size >= 0 and values.size != len(values) * self._size:
                 raise DataError(f"rows of shape {values.shape[1:]} do not fit its shape {(-1, *self._step)}")
-            return values.reshape(len(values), *self._step), levels
+            return values.reshape(len(values), *self._step), lod
         except ValueError as error:
             raise DataError(f"variable {self.name!r}: {error}") from None
 
-    def _found(self, column: Sequence[Any]) -> tuple[Array, tuple[Ints, ...]]:
-        if self._seen is None:  # Samples such as [3] may be labels, or sequences of one step.
-            self._seen = int(_needs_lod(self._variable))
-        if not (probed := _first_shape(column)):
-            return joined(column, self._dtype, max(self._seen, bool(column)))
-        shape, step = probed[1:], self._step
-        if len(shape) > LOD_LEVELS + len(step):
-            raise DataError(f"the samples are nested past the limit of {LOD_LEVELS} LoD levels")
-        # A row has the declared shape, or else is flat. What is left of a sample's axes are levels.
-        whole = len(shape) >= len(step) and all(
-            wanted in (size, -1) for wanted, size in zip(step, shape[len(shape) - len(step) :], strict=True)
-        )
+    def _found(self, column: Sequence[Any]) -> tuple[Array, LoD]:
+        """A row has the declared shape, or else is flat. The other axes of a sample are LoD levels."""
+        shape, step = _first_shape(column), self._step
+        if not shape:
+            return joined(column, self._dtype, 0 if shape is not None else max(self._seen, bool(column)))
+        levels = len(shape) - len(step)
+        if self._size < 0 or (levels >= 0 and shape[levels:] == step):
+            if self._size != 1:
+                return joined(column, self._dtype, max(0, levels))
+            with suppress(DataError):  # The first sequences may just happen to be of one step.
+                values, lod = joined(column, self._dtype, max(levels, min(self._seen, len(shape))))
+                if values.size == len(values):
+                    return values, lod
         if self._size == 1:
-            depth = len(shape) - len(step) * whole
-            try:
-                values, levels = joined(column, self._dtype, max(depth, min(self._seen, len(shape))))
-                if not whole or values.size == len(values):
-                    return self._noted(values, levels)
-            except DataError:
-                if not whole:
-                    raise
-            depth = len(shape)  # Only the first sequences were of one step.
-        elif whole or self._size < 0:
-            depth = max(0, len(shape) - len(step))
-        else:
-            depth = 0 if math.prod(shape) == self._size else max(0, len(shape) - 1)
-        return self._noted(*joined(column, self._dtype, depth))
-
-    def _noted(self, values: Array, levels: tuple[Ints, ...]) -> tuple[Array, tuple[Ints, ...]]:
-        self._seen = max(self._seen or 0, len(levels))
-        return values, levels
+            return joined(column, self._dtype, len(shape))
+        return joined(column, self._dtype, 0 if math.prod(shape) == self._size else len(shape) - 1)

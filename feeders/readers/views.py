@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from feeders.core.errors import DataError, some
+from feeders.core.errors import DataError, blame, some
 from feeders.core.keys import Keys
 from feeders.core.ragged import Ragged
 from feeders.core.types import Array, Ints
@@ -127,7 +127,7 @@ class InMapping(Source):
         try:
             return self._mapping[self.keys[row]]
         except Exception as error:
-            error.add_note(f"while reading {self.where(row)}")
+            blame(error, f"while reading {self.where(row)}")
             raise
 
 
