@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from feeders.core.errors import require
-from feeders.core.types import Array, Ints
-from feeders.feeding.samples import columns, with_lengths
-from feeders.feeding.variables import Slot
+from feeders.feeding.samples import columns, listed_rows, offsets_for
+from feeders.feeding.variables import Slot, with_lod
 from feeders.paddle import to_lod
 
 __all__ = ["CPUPlace", "CUDAPlace", "DataFeeder", "LoDTensor", "create_lod_tensor"]
@@ -16,17 +17,14 @@ _paddle = require("paddle", "paddle")
 CPUPlace, CUDAPlace, LoDTensor = _paddle.CPUPlace, _paddle.CUDAPlace, _paddle.base.core.DenseTensor
 
 
-def _tensor(values: Array, levels: Sequence[Ints], place: Any) -> Any:
-    """As `to_lod`, which would give flat integers a second axis."""
-    tensor = to_lod(values, place)
-    if levels:
-        tensor.set_lod([level.tolist() for level in levels])
-    return tensor
-
-
 def create_lod_tensor(data: Any, recursive_seq_lens: Sequence[Sequence[int]], place: Any) -> Any:
     """A copy of an array, a tensor or a list of sequences, with a LoD that is given as lengths."""
-    return _tensor(*with_lengths(data, recursive_seq_lens), place)
+    lod = offsets_for(recursive_seq_lens)
+    if isinstance(data, list):
+        return with_lod(to_lod(listed_rows(data, lod), place), lod)
+    tensor = LoDTensor()
+    tensor.set(np.asarray(data), place)
+    return with_lod(tensor, lod)
 
 
 class DataFeeder:
@@ -39,4 +37,4 @@ class DataFeeder:
     def feed(self, samples: Iterable[Sequence[Any]]) -> dict[str, Any]:
         """A tensor for each variable. Each sample has one entry for each, in the same order."""
         pairs = zip(self._slots, columns(samples, len(self._slots)), strict=True)
-        return {slot.name: _tensor(*slot.rows(column), self.place) for slot, column in pairs}
+        return {slot.name: slot.tensor(column, self.place) for slot, column in pairs}

@@ -6,6 +6,7 @@ import numpy as np
 
 import feeders
 from feeders.core.types import Array, PathLike
+from feeders.readers.targets import target_keys, target_matrix
 
 __all__ = ["KaldiFeatureRepo", "KaldiLabelRepo", "KaldiLookupFeatureRepo"]
 
@@ -62,18 +63,18 @@ class KaldiLookupFeatureRepo(_Repo):
 
     def __init__(self, feature_rspecifier: PathLike, map_rspecifier: PathLike) -> None:
         self._input = feeders.open(feature_rspecifier, kind="matrix", dtype=np.float32)
-        self._map = dict(feeders.read(map_rspecifier, kind="token"))
+        self._map = target_keys(feeders.open(map_rspecifier, kind="token"))
         self._names = feature_rspecifier, map_rspecifier
         self._last: tuple[str, Array] | None = None
 
     def read_utterance(self, frepo: KaldiFeatureRepo, nframes: int) -> Array:
         """The first `nframes` rows of the matrix that `frepo.key()` maps to."""
-        if not (words := self._map.get(key := frepo.key())):
+        if not (target := self._map.get(key := frepo.key())):
             raise feeders.DataError(f"{self._names[1]} has no entry for key {key!r}")
-        if self._last is None or self._last[0] != words[0]:
-            if (matrix := self._input.get(words[0])) is None:
-                raise feeders.DataError(f"{self._names[0]} has no key {words[0]!r}, which {key!r} maps to")
-            self._last = words[0], matrix
+        if self._last is None or self._last[0] != target:
+            if (matrix := self._input.get(target)) is None:
+                raise feeders.DataError(f"{self._names[0]} has no key {target!r}, which {key!r} maps to")
+            self._last = target, matrix
         return self._last[1][:nframes].copy()
 
     def close(self) -> None:
@@ -90,7 +91,5 @@ class KaldiLabelRepo(_Repo):
 
     def read_utterance(self, frepo: KaldiFeatureRepo, nframes: int) -> Array | None:
         """The ids of `frepo.key()` as float32 `[frames, entries]`, filled with -1; None if it has none."""
-        if (posterior := self._input.get(frepo.key())) is None:
-            return None
-        ids: Array = posterior.ids.astype(np.float32).padded(-1)
-        return ids[:nframes]
+        ids = target_matrix(self._input, frepo.key())
+        return None if ids is None else ids[:nframes]

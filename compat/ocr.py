@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from feeders.core.errors import require
-from feeders.core.ragged import Ragged
 from feeders.feeding.samples import id_column, padded_images
+from feeders.feeding.variables import with_lod
 from feeders.paddle import to_lod
 
 __all__ = [
@@ -22,12 +22,14 @@ __all__ = [
 
 type Samples = Sequence[Sequence[Any]]
 
+_INT32 = np.dtype(np.int32)
 _TRUE, _FALSE = ("y", "yes", "t", "true", "on", "1"), ("n", "no", "f", "false", "off", "0")
 
 
 def to_lodtensor(data: Sequence[Any], place: Any) -> Any:
     """Sequences of ids as an int32 `[total, 1]` tensor with one LoD level."""
-    return to_lod(id_column(data, np.int32), place)
+    values, lod = id_column(data, _INT32)
+    return with_lod(to_lod(values, place), lod)
 
 
 def _feed(data: Samples, place: Any, labels: Sequence[str] = ()) -> dict[str, Any]:
@@ -54,10 +56,10 @@ def get_attention_feeder_data(data: Samples, place: Any, need_label: bool = True
 
 def get_attention_feeder_for_infer(data: Samples, place: Any) -> dict[str, Any]:
     """`pixel`, and a beam search's `init_ids` (zeros) and `init_scores` (ones), with two LoD levels."""
-    levels, shape = (np.arange(len(data) + 1),) * 2, (len(data), 1)
+    lod, shape = [list(range(len(data) + 1))] * 2, (len(data), 1)
     return _feed(data, place) | {
-        "init_ids": to_lod(Ragged._of(np.zeros(shape, np.int64), levels), place),
-        "init_scores": to_lod(Ragged._of(np.ones(shape, np.float32), levels), place),
+        "init_ids": with_lod(to_lod(np.zeros(shape, np.int64), place), lod),
+        "init_scores": with_lod(to_lod(np.ones(shape, np.float32), place), lod),
     }
 
 

@@ -66,7 +66,7 @@ def _first_shape(items: Any, depth: int = 0) -> tuple[int, ...] | None:
     for item in items:
         if isinstance(item, np.ndarray) and item.dtype != object:
             if item.size:
-                return item.shape
+                return tuple(item.shape)
         elif isinstance(item, str | bytes) or not hasattr(item, "__len__"):
             return ()
         elif (below := _first_shape(item, depth + 1)) is not None:

@@ -2,20 +2,19 @@
 
 import io
 import os
-import re
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import IO
 
-from feeders.core.errors import DataError
+from feeders.core.errors import DataError, unopened
 from feeders.core.types import PathLike
 from feeders.limits import LINE_BYTES
-from feeders.readers.streams import open_input
 
 _BLOCK, _GLANCE = 1 << 16, 1 << 9  # A block and its lines stay in the cache.
 _BOM = b"\xef\xbb\xbf"
-_LINE_END = re.compile(rb"\r\n?|\n")
+_OTHER_CODINGS = {b"\x1f\x8b": "gzipped", b"\xff\xfe": "UTF-16", b"\xfe\xff": "UTF-16"}
 
 
 class TextFile:
@@ -44,11 +43,11 @@ class TextFile:
         reach = _GLANCE
         while True:
             data = self._read(at, at + reach)
-            found, last = _LINE_END.search(data), at + reach >= self.size
-            if (found.start() if found else len(data)) > LINE_BYTES:
+            length = len(data.partition(b"\n")[0].partition(b"\r")[0])
+            if length > LINE_BYTES:
                 raise self._too_long(at)
-            if last or (found and found.end() < len(data)):  # A CR at the edge may be half of a CRLF.
-                return at + found.end() if found else self.size
+            if length + 1 < len(data) or at + reach >= self.size:  # A CR at the edge may be half of a CRLF.
+                return min(at + length + 1 + data.startswith(b"\r\n", length), self.size)
             reach = min(4 * reach, LINE_BYTES + 3)
 
     def start_of_line(self, at: int) -> int:
@@ -113,13 +112,17 @@ def _split(data: bytes) -> Iterator[str]:
 
 
 def open_plain(path: PathLike) -> IO[bytes]:
-    """Open a file that can be read by offset."""
-    with open_input(os.fsdecode(path), literal=True) as source:
-        if not source.path:
-            raise DataError(
-                f"{source.name} is gzipped or is a pipe, so it can't be read in chunks. Unpack it to a file"
-            )
-    return open(path, "rb")
+    """Open a file that can be read by offset, with no buffer."""
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise ValueError("it is not a regular file, so it can't be read by offset")
+        stream = io.FileIO(os.fspath(path))
+    except (OSError, ValueError) as error:
+        raise unopened(os.fsdecode(path), error) from None
+    if coding := _OTHER_CODINGS.get(stream.read(2)):
+        stream.close()
+        raise DataError(f"{stream.name!s}, offset 0: the file is {coding}. Save it as plain UTF-8")
+    return stream
 
 
 def chunk_offsets(path: PathLike, count: int) -> list[int]:

@@ -65,7 +65,7 @@ def test_create_lod_tensor_copies():
     [
         (np.arange(3), [[1, 1]], "do not add up"),
         (np.arange(3), [[4, -1]], "never decrease"),
-        (np.arange(3), [1, 2], "flat list of integers"),
+        (np.arange(3), [1, 2], "a list of integers for each level"),
         ([[1, 2], [3]], [[1, 2]], r"have the lengths \[2, 1\]"),
     ],
 )

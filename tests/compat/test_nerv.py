@@ -13,7 +13,7 @@ from feeders.compat.nerv import KaldiFeatureRepo, KaldiLabelRepo, KaldiLookupFea
 def tables(open_files):
     Path("feats").write_text("a [\n 1 2\n 3 4 ]\nb [\n 5 6 ]\nc [\n 7 8 ]\nd [\n 9 9 ]\n")
     Path("speakers").write_text("s [\n 1\n 2\n 3 ]\n")
-    Path("map").write_text("a s other words\nb s\nc nobody\n")
+    Path("map").write_text("a s other words\nb s\nc nobody\ne\n")
     Path("post").write_text("a [ 1 0.5 2 0.5 ] [ 3 1 ] [ ] [ 4 .3 5 .3 6 .4 ]\nb \nd [ 7 1 ] [ 8 1 ]\n")
 
 
