@@ -1,0 +1,6 @@
+"""`python -m feeders`."""
+
+from feeders.cli.main import main
+
+if __name__ == "__main__":
+    main()
