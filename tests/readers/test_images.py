@@ -87,6 +87,16 @@ def test_every_png_filter_matches_pillow(tmp_path_factory, data):
     )
 
 
+def test_every_paeth_prediction_matches_pillow(tmp_path):
+    rows = np.random.default_rng(0).integers(0, 256, (600, 1001), np.uint8)
+    rows[:, 0] = 4
+    rows[300:, 1:] %= 3  # Small steps give many ties.
+    (tmp_path / "a.png").write_bytes(png(1000, 600, zlib.compress(rows, 0)))
+    assert np.array_equal(
+        listed(tmp_path, "1000 600 a.png 1")["pixel"]["a.png"], as_paddle(tmp_path / "a.png")
+    )
+
+
 def test_16_bit_grey_is_scaled(tmp_path):
     Image.fromarray(np.array([[0, 0x1234, 0xFFFF]], np.uint16)).save(tmp_path / "a.png")
     assert (listed(tmp_path, "3 1 a.png 1")["pixel"]["a.png"] + 127.5).tolist() == [[[0, 0x12, 255]]]

@@ -214,13 +214,8 @@ def test_ordinary_pt_files_are_read_without_pytorch(tmp_path, monkeypatch):
 def test_other_pt_files_go_through_pytorch(tmp_path):
     torch = pytest.importorskip("torch")
     base = torch.arange(6.0).reshape(3, 2)
-    for tensor, options in [
-        (base.bfloat16(), {}),
-        (torch.nn.Parameter(base), {}),
-        (torch.complex(base, -base).conj().imag, {}),
-        (base, {"_use_new_zipfile_serialization": False}),
-    ]:
-        torch.save(tensor, tmp_path / "a.pt", **options)
+    for tensor in base.bfloat16(), torch.nn.Parameter(base), torch.complex(base, -base).conj().imag:
+        torch.save(tensor, tmp_path / "a.pt")
         np.testing.assert_array_equal(only(tmp_path, "a.pt").take(["a.pt"]).values, base.numpy(), strict=True)
 
 
@@ -235,6 +230,9 @@ def test_bad_pt_files(tmp_path):
         torch.save(value, tmp_path / "a.pt")
         with pytest.raises(feeders.DataError, match=f"line 1.*{message}"):
             only(tmp_path, "a.pt")["a.pt"]
+    torch.save(torch.ones(2), tmp_path / "a.pt", _use_new_zipfile_serialization=False)
+    with pytest.raises(feeders.DataError, match=r"PyTorch before 1\.6"):
+        only(tmp_path, "a.pt")["a.pt"]
     torch.save(torch.ones(200, 3), tmp_path / "a.pt")
     data = (tmp_path / "a.pt").read_bytes()
     assert data.count(b"K\xc8K\3\x86") == 1

@@ -136,11 +136,14 @@ def _through_torch(place: Place) -> Content:
 
 
 def inspect(place: Place) -> Content | None:
-    if not place.head.startswith((_ZIP, _OLD)):
+    if place.head.startswith(_OLD):
+        raise DataError(
+            f"{place.name} has the format of PyTorch before 1.6, which can't be loaded as weights only"
+        )
+    if not place.head.startswith(_ZIP):
         return None
-    span, zipped = place.span(), place.head.startswith(_ZIP)
-    if zipped and (content := _ordinary(place, span)):
+    span = place.span()
+    if content := _ordinary(place, span):
         return content.checked(place.name, span)
-    if zipped:
-        _check_archive(place, span)
+    _check_archive(place, span)
     return _through_torch(place).checked(place.name, span)
