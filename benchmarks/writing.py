@@ -111,7 +111,13 @@ def matrices(folder: Path, size: str) -> Iterator[Case]:
     def by_h5py(path: str) -> None:
         one_by_one(partial(h5py.File, path, "w"), items)
 
-    yield case(folder, f"HDF5, {size}", ours(items, "ark:{}", format="hdf5"), {"h5py": by_h5py})
+    yield case(
+        folder,
+        f"HDF5, {size}",
+        ours(items, "ark:{}", format="hdf5"),
+        {"h5py": by_h5py},
+        limit="the HDF5 library, and the page cache",
+    )
     peers = {
         "kaldi_native_io": by_native(
             native.CompressedMatrixWriter, items, both, native.CompressionMethod.kSpeechFeature
@@ -162,7 +168,11 @@ def recordings(folder: Path, size: str) -> Iterator[Case]:
     )
     pairs = {key: (audio.rate, audio.samples) for key, audio in items.items()}
     yield case(
-        folder, f"wave archive, {size}", ours(items, "ark:{}"), {"kaldiio": by_kaldiio(pairs, "ark:{}")}
+        folder,
+        f"wave archive, {size}",
+        ours(items, "ark:{}"),
+        {"kaldiio": by_kaldiio(pairs, "ark:{}")},
+        limit=PAGE_CACHE,
     )
 
     def by_soundfile(name: str, audio: feeders.Audio) -> None:

@@ -22,6 +22,15 @@ def named(error: OSError, name: str) -> OSError:
     return OSError(error.errno, error.strerror, name) if error.errno else error
 
 
+def write_all(descriptor: int, parts: Sequence[Buffer]) -> None:
+    """Write contiguous buffers, in one call unless the system takes only some of them."""
+    done = os.writev(descriptor, parts)
+    for part in [memoryview(part) for part in parts]:
+        while done < part.nbytes:
+            done += os.write(descriptor, part.cast("B")[done:])
+        done -= part.nbytes
+
+
 def _beside(target: str) -> str:
     folder, _, name = target.rpartition("/")
     return f"{folder}/.{name[:50]}.{os.urandom(6).hex()}.tmp"
@@ -71,11 +80,9 @@ class Draft:
                 os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
         return descriptor
 
-    def write(self, data: Buffer) -> None:
-        rest = memoryview(data).cast("B")
+    def write(self, *parts: Buffer) -> None:
         try:
-            while rest:
-                rest = rest[os.write(self.file.fileno(), rest) :]
+            write_all(self.file.fileno(), parts)
         except OSError as error:
             raise named(error, self.name) from None
 

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from feeders import kernels
+from feeders.limits import RECORD_BYTES
 from feeders.writers.objects import Body, Uncompressed
 from feeders.writers.outputs import Name, Output
 from feeders.writers.relay import Relay, Store
@@ -27,33 +28,38 @@ class Blocks:
 
     def __init__(self, name: Name, output: Output) -> None:
         self._name, self._output, self._relay = name, output, Relay(may_block=not output.path)
-        self._block, self._held, self.size = _Block(), 0, 0
+        self._block, self._due, self.size = _Block(), BLOCK, 0
         self._free: list[_Block] = []
+        self.overlap(False)
 
     def add(self, head: bytes, body: Body) -> None:
         block = self._block
         size = block.data.write(head)
-        if isinstance(body, Uncompressed):
+        if type(body) is Uncompressed:
             block.places += body.codec, block.data.tell()
             block.data.seek(body.size - 1, io.SEEK_CUR)
             block.data.write(b"\0")
-            self._held += block.values.write(body.matrix.data)
+            self._due -= block.values.write(body.matrix.data)
             size += body.size
-        elif isinstance(body, bytes) or body.nbytes <= BLOCK or self._name.is_gzip:
-            size += block.data.write(body)
-        else:  # A copy this large would only cost memory.
-            self._held += size
+        elif type(body) is np.ndarray and body.nbytes > self._copied:
+            self.size += size
             self.flush()
             self._output.write(body)
-            self.size += size + body.nbytes
+            self.size += body.nbytes
             return
+        else:
+            size += block.data.write(body)  # type: ignore[arg-type]
         self.size += size
-        self._held += size
-        if self._held >= BLOCK:
+        if self.size >= self._due:
             self._relay.add(partial(self._encode, self._take()))
 
+    def overlap(self, wanted: bool) -> None:
+        """Copying a large array for another thread to write pays only if the caller has other work."""
+        self._copied = RECORD_BYTES if self._name.is_gzip else BLOCK if wanted else BLOCK // 64
+
     def _take(self) -> _Block:
-        block, self._block, self._held = self._block, self._free.pop() if self._free else _Block(), 0
+        block, self._block = self._block, self._free.pop() if self._free else _Block()
+        self._due = self.size + BLOCK
         return block
 
     def _encode(self, block: _Block) -> Store:
@@ -75,9 +81,8 @@ class Blocks:
         self._free.append(block)
 
     def flush(self) -> None:
-        store = (
-            self._encode(self._take()) if self._held or not self.size else None
-        )  # An empty .gz has a header.
+        filled = self._block.data.tell() or not self.size  # Even an empty .gz has a header.
+        store = self._encode(self._take()) if filled else None
         self._relay.wait()
         if store:
             store()

@@ -2,9 +2,9 @@
 
 import os
 import tempfile
-from collections.abc import Buffer, Iterator
+from collections.abc import Buffer, Callable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,7 @@ class Datasets(Sink):
         super().__init__(to)
         self._h5py = h5py = require("h5py", "hdf5")
         self._file: Any = None
+        self.vet = self._vet
         self._keys: dict[bytes, None] = {}
         self._groups: set[bytes] = set()
         self._plain, self._links = (
@@ -84,17 +85,16 @@ class Datasets(Sink):
         direct = output.file if isinstance(output, Draft) and output.path and not self._name.is_gzip else None
         self._spool = None if direct else tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._shield = _Shielded(direct or self._spool)
-        self._file = self._h5py.File(self._shield, "w", track_order=True)
+        self._file = self._h5py.File(self._shield, "w", track_order=True, libver=("v108", "v108"))
         self._root = self._file["/"].id
         self.open_listing()
 
-    def encode(self, key: bytes, kind: str, value: Any) -> Array:
-        if b"/" in key or key == b".":
-            self._check_path(key)
-        if key in self._groups:
-            raise DataError("an earlier key has made this name a group")
+    def encoder(self, kind: str) -> Callable[[Any], Array]:
+        return partial(self._encode, kind)
+
+    def _encode(self, kind: str, value: Any) -> Array:
         if kind == "audio":
-            return np.array(np.void(promise(value, "flac" if self.to.method else "wav")()))
+            return np.array(np.void(b"".join(promise(value, "flac" if self.to.method else "wav")())))
         if not isinstance(value, np.ndarray):
             raise DataError(f"HDF5 holds arrays and audio, not kind {kind!r}")
         if value.ndim > 32 or (value.ndim > 1 and len(value) and not value.size):
@@ -103,10 +103,14 @@ class Datasets(Sink):
             raise DataError(f"the value holds {value.dtype}, but the table is written as kind='int-vector'")
         return value
 
-    def _check_path(self, key: bytes) -> None:
+    def _vet(self, key: bytes) -> None:
+        if key in self._groups:
+            raise DataError("an earlier key has made this name a group")
         parts = key.split(b"/")
         if b"" in parts or b"." in parts or len(parts) > _DEPTH:
             raise DataError(f"in HDF5 a key is a path of up to {_DEPTH} parts, none of them empty or '.'")
+        if len(parts) == 1:
+            return
         if taken := next((group for group in _groups_of(key) if group in self._keys), None):
             raise DataError(
                 f"in HDF5 it needs a group {taken.decode(errors='replace')!r}, but that is an earlier key"
@@ -120,7 +124,8 @@ class Datasets(Sink):
             properties.set_shuffle()
             properties.set_deflate(4)
         stored = self._type(item.dtype, logical=True)
-        dataset = h5py.h5d.create(self._root, key, stored, self._space(item.shape), properties, self._links)
+        links = self._links if b"/" in key or not key.isascii() else None
+        dataset = h5py.h5d.create(self._root, key, stored, self._space(item.shape), properties, links)
         if item.size:
             dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, item, stored)
         self._keys[key] = None

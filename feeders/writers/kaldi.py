@@ -13,21 +13,14 @@ from feeders.readers.kaldi.commands import Runner
 from feeders.readers.lines import blocks
 from feeders.readers.streams import open_input
 from feeders.writers.blocks import Blocks
-from feeders.writers.destination import Destination
 from feeders.writers.objects import Encoded, encoder
 from feeders.writers.outputs import Name
 from feeders.writers.sink import Sink, listed
 
 
 class _Objects(Sink):
-    def __init__(self, to: Destination) -> None:
-        super().__init__(to)
-        self._encoders: dict[str, Callable[[Any], Encoded]] = {}
-
-    def encode(self, key: bytes, kind: str, value: Any) -> Any:
-        if kind not in self._encoders:
-            self._encoders[kind] = encoder(kind, self.to.text, self.to.method)
-        return self._encoders[kind](value)
+    def encoder(self, kind: str) -> Callable[[Any], Encoded]:
+        return encoder(kind, self.to.text, self.to.method)
 
 
 class Archive(_Objects):
@@ -50,6 +43,10 @@ class Archive(_Objects):
     def flush(self) -> None:
         if self._blocks:
             self._blocks.flush()
+
+    def overlap(self, wanted: bool) -> None:
+        if self._blocks:
+            self._blocks.overlap(wanted)
 
     def halt(self) -> None:
         if self._blocks:
@@ -88,30 +85,27 @@ class Scattered(_Objects):
                         advice = "For a new archive and its list, write ark,scp:ARCHIVE,LIST"
                         raise lines.error(i, f"{entry!r} is not a whole file that can be written. {advice}")
                     self._entries[to_bytes(keys[first + i])] = entry
+        self.vet = self._vet
 
-    def encode(self, key: bytes, kind: str, value: Any) -> Any:
-        encoded = super().encode(key, kind, value)
+    def _output(self, key: bytes) -> Name:
+        name = Name(self._entries[key])
+        return Name(os.path.join(self._root, name.text), literal=True) if name.is_path else name
+
+    def _vet(self, key: bytes) -> None:
         if key not in self._entries:
-            if self.to.permissive:
-                return None
-            raise DataError(f"{self._list_name} names no file for it")
-        name, target = Name(self._entries[key]), None
-        if name.is_path:
-            name = Name(os.path.join(self._root, name.text), literal=True)
-            target = os.path.realpath(name.text)
-            if target in self._targets:
-                raise DataError(f"its file {self._entries[key]!r} is the list itself, or holds another key")
-        return name, target, encoded
+            if not self.to.permissive:
+                raise DataError(f"{self._list_name} names no file for it")
+        elif os.path.realpath(self._output(key).text) in self._targets:
+            raise DataError(f"its file {self._entries[key]!r} is the list itself, or holds another key")
 
-    def add(self, key: bytes, item: tuple[Name, str | None, Encoded] | None) -> None:
-        if item:
-            name, target, encoded = item
-            file = Blocks(name, output := self.open(name))
-            file.add(*encoded)
+    def add(self, key: bytes, item: Encoded) -> None:
+        if key in self._entries:
+            file = Blocks(name := self._output(key), output := self.open(name))
+            file.add(*item)
             file.flush()
             output.close()
-            if target and output.path:
-                self._targets.add(target)
+            if output.path:
+                self._targets.add(os.path.realpath(name.text))
 
     def flush(self) -> None:
         pass

@@ -25,7 +25,7 @@ class Uncompressed(NamedTuple):
     size: int
 
 
-type Body = bytes | Array | Uncompressed
+type Body = bytes | memoryview | Array | Uncompressed
 type Encoded = tuple[bytes, Body]
 
 _MATRIX, _VECTOR = struct.Struct("<5sbibi").pack, struct.Struct("<5sbi").pack
@@ -41,11 +41,12 @@ def encoder(kind: str, text: bool, method: int) -> Callable[[Any], Encoded]:
     """The function that encodes values of one kind."""
     if method:
         return (lambda value: _compressed(value, method)) if kind == "matrix" else _incompressible
-    binary = {"matrix": _matrix, "vector": _vector, "int-vector": _ints, "posterior": _pairs}
+    if kind == "int-vector":
+        return _ints(text)
+    binary = {"matrix": _matrix, "vector": _vector, "posterior": _pairs}
     printed = {
         "matrix": _text_matrix,
         "vector": _text_vector,
-        "int-vector": _text_ints,
         "posterior": _text_pairs,
     }
     encoders: dict[str, Any] = {"audio": wave, "token": _words, **(printed if text else binary)}
@@ -75,7 +76,8 @@ def _shapeless(array: Array) -> DataError:
 
 
 def _matrix(array: Array) -> Encoded:
-    array = _floats(array, 2)
+    if array.ndim != 2 or array.dtype.char != "f":
+        array = _floats(array, 2)
     rows, cols = array.shape if array.size else (0, 0)
     return _MATRIX(b"\0BFM " if array.itemsize == 4 else b"\0BDM ", 4, rows, 4, cols), array
 
@@ -117,19 +119,26 @@ def _int32(array: Array) -> Array:
     return cast
 
 
-def _ints(array: Array, text: bool = False) -> Encoded:
-    if array.ndim != 1:
-        raise _shapeless(array)
-    out = np.empty((12 if text else 5) * len(array) + 5, np.uint8)
-    size = kernels.encode.ints(array if array.dtype.char in "il" else _int32(array), text, out)
-    if size < 0:
-        _int32(array)
-    return _line(out[:size]) if text else (b"\0B", _record(out))
+def _ints(text: bool) -> Callable[[Array], Encoded]:
+    """Each body lies in room that the next one takes over."""
+    room, put, each = np.empty(1 << 16, np.uint8), kernels.encode.ints, 12 if text else 5
+    view, head = room.data, b"" if text else b"\0B"
 
+    def encode(array: Array) -> Encoded:
+        if array.ndim != 1:
+            if array.ndim or not text:
+                raise _shapeless(array)
+            array = array.reshape(1)  # One number, as in utt2num_frames, is printed like a vector of one.
+        if array.dtype.char not in "il":
+            array = _int32(array)
+        out = room if each * len(array) < 65_000 else np.empty(each * len(array) + 5, np.uint8)
+        if (size := put(array, text, out)) < 0:
+            _int32(array)
+        if out is room:
+            return head, view[:size]
+        return _line(out[:size]) if text else (head, _record(out))
 
-def _text_ints(array: Array) -> Encoded:
-    """One number alone, as in utt2num_frames, is printed like a vector of one."""
-    return _ints(np.atleast_1d(array), text=True)
+    return encode
 
 
 def _pairs(posterior: Posterior, text: bool = False) -> Encoded:

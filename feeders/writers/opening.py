@@ -4,9 +4,11 @@ import os
 import threading
 import warnings
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Self
+
+import numpy as np
 
 from feeders.core.errors import DataError, some
 from feeders.core.types import PathLike
@@ -17,7 +19,7 @@ from feeders.writers.kaldi import Archive, Scattered
 from feeders.writers.outputs import Pipe
 from feeders.writers.relay import Job
 from feeders.writers.sink import Sink
-from feeders.writers.values import checked_key, classify
+from feeders.writers.values import checked_key, classify, is_ready
 
 _CLOSED = "the writer is closed"
 _open: "weakref.WeakSet[Writer]" = weakref.WeakSet()
@@ -61,6 +63,9 @@ class Writer:
         except BaseException:
             sink.discard()
             raise
+        self._vet = sink.vet
+        self._encode: Callable[[Any], Any]
+        self._dtype, self._ndim = None, 0
         self._unclosed = weakref.finalize(self, _abandon, name, sink, self._keys)
         _open.add(self)
 
@@ -72,21 +77,38 @@ class Writer:
                 raw = checked_key(key)
                 if raw in self._keys:
                     raise DataError("duplicate key")
-                kind, value = classify(value, self._kind)
-                if kind != self._kind and self._kind:
-                    kind = self._reconcile(kind)
-                item = self._sink.encode(raw, kind, value)
+                if self._vet:
+                    self._vet(raw)
+                # Most values are like the last: only their layout in memory is left to check.
+                if (
+                    type(value) is np.ndarray
+                    and value.dtype is self._dtype
+                    and value.ndim == self._ndim
+                    and is_ready(value)
+                ):
+                    item, settled = self._encode(value), None
+                else:
+                    item, settled = self._examine(value)
             except DataError as error:
                 raise DataError(f"{self._name}, key {_shown(key)}: {error}") from None
             try:
                 self._sink.add(raw, item)
                 self._keys.add(raw)
-                self._kind = kind
+                if settled:
+                    self._kind, self._encode, self._dtype, self._ndim = settled
                 if self._to.flush:
                     self._sink.flush()
             except BaseException as error:
                 self._fail(error)
                 raise
+
+    def _examine(self, value: Any) -> tuple[Any, tuple[str, Callable[[Any], Any], Any, int]]:
+        """The encoded value, and what the writer knows once it is stored."""
+        kind, value = classify(value, self._kind)
+        if kind != self._kind and self._kind:
+            kind = self._reconcile(kind)
+        encode = self._encode if self._keys else self._sink.encoder(kind)
+        return encode(value), (kind, encode, getattr(value, "dtype", None), getattr(value, "ndim", 0))
 
     def _reconcile(self, found: str) -> str:
         """A stated kind converts between whole numbers and floats. Nothing else may differ."""
@@ -104,9 +126,15 @@ class Writer:
 
         Only a few blocks are held at a time, and they are compressed and written while the next is read.
         """
-        put = self.__setitem__
-        for key, value in items.items() if isinstance(items, Mapping) else items:
-            put(key, value)
+        put, sink = self.__setitem__, getattr(self, "_sink", None)
+        try:
+            if sink:
+                sink.overlap(not isinstance(items, dict | list | tuple))
+            for key, value in items.items() if isinstance(items, Mapping) else items:
+                put(key, value)
+        finally:
+            if sink:
+                sink.overlap(False)
 
     def close(self) -> None:
         """Finish the table and put its files in place. Raises if any of it could not be written."""
@@ -174,7 +202,7 @@ def _abandon(name: str, sink: Sink, keys: set[bytes]) -> None:
         return threading.Thread(target=_abandon, args=(name, sink, keys)).start()
     try:
         sink.finish()
-        paths = [draft.path for draft in sink.drafts if keys]
+        paths = sink.kept() if keys else []
         fate = (
             f"no file was replaced, and its items are in {some(paths)}" if paths else "no file was replaced"
         )

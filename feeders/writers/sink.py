@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import batched, chain
@@ -22,6 +22,9 @@ def listed(output: Output, interim: bool) -> bytes:
 class Sink(ABC):
     """Stores items in `outputs`, which stay drafts until `commit`."""
 
+    # Raises a `DataError` for a key that is sound, but that this table can't take.
+    vet: Callable[[bytes], None] | None = None
+
     def __init__(self, to: Destination) -> None:
         self.to = to
         self.outputs: list[Output] = []
@@ -32,8 +35,8 @@ class Sink(ABC):
         """Open the outputs."""
 
     @abstractmethod
-    def encode(self, key: bytes, kind: str, value: Any) -> Any:
-        """What `add` takes. Any refusal comes here, as a `DataError`, and changes nothing."""
+    def encoder(self, kind: str) -> Callable[[Any], Any]:
+        """Turns a value into what `add` takes. It may refuse with a `DataError`, and changes nothing."""
 
     @abstractmethod
     def add(self, key: bytes, item: Any) -> None:
@@ -42,6 +45,13 @@ class Sink(ABC):
     @abstractmethod
     def flush(self) -> None:
         """Pass on all that was added."""
+
+    def overlap(self, wanted: bool) -> None:  # noqa: B027
+        """A hint that the items are being read or computed as they come."""
+
+    def kept(self) -> list[str]:
+        """The files that hold the items until `commit`."""
+        return [draft.path for draft in self.drafts]
 
     def finish(self) -> None:
         """Complete and close the outputs."""

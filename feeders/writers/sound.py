@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections.abc import Callable
+from collections.abc import Buffer, Callable, Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -12,6 +12,8 @@ from feeders.core.errors import DataError
 from feeders.core.types import Array
 from feeders.core.values import Audio
 from feeders.writers.values import exactly
+
+type Encode = Callable[[], Sequence[Buffer]]
 
 # Each name is also the files' extension. The value is libsndfile's name.
 CONTAINERS = {name: name.upper() for name in ("wav", "flac", "ogg", "mp3", "aiff", "au", "caf", "w64")} | {
@@ -65,14 +67,14 @@ def wave(audio: Audio) -> tuple[bytes, Array]:
     ), samples
 
 
-def _coded(samples: Array, rate: int, container: str) -> bytes:
+def _coded(samples: Array, rate: int, container: str) -> Sequence[Buffer]:
     import soundfile
 
     out = io.BytesIO()
     with soundfile.SoundFile(out, "w", rate, samples.shape[1], format=CONTAINERS[container]) as sound:
         for start in range(0, len(samples), _FRAMES):
             sound.write(samples[start : start + _FRAMES])
-    return out.getvalue()
+    return [out.getvalue()]
 
 
 @cache
@@ -86,12 +88,11 @@ def _refusal(container: str, rate: int, channels: int) -> str | None:
     return None
 
 
-def promise(audio: Audio, container: str) -> Callable[[], bytes]:
-    """Check and copy the audio now. The function encodes it, on any thread."""
+def promise(audio: Audio, container: str) -> Encode:
+    """Check the audio now. The function gives its file in parts; except for WAV, it works on a copy."""
     if container == "wav":
-        head, samples = wave(audio)
-        data = b"".join([head, samples.data])
-        return lambda: data
+        parts = wave(audio)
+        return lambda: parts
     samples = _pcm(audio)
     if reason := _refusal(container, audio.rate, samples.shape[1]):
         raise DataError(f"{container} can't hold {samples.shape[1]} channels at {audio.rate} Hz: {reason}")

@@ -17,10 +17,13 @@ from feeders.limits import KEY_BYTES, RECORD_BYTES
 
 _BOM = "\ufeff".encode()
 _KEY = re.compile(rb"(?!%s)[^\0- \x7f\xff]{1,%d}" % (_BOM, KEY_BYTES))
+_PLAIN = 0x101  # NumPy's flags for C-contiguous and aligned
 _SORTS = {"f": "vector", "i": "int-vector", "u": "int-vector", "b": "int-vector"}
 
 
 def checked_key(key: object) -> bytes:
+    if type(key) is str and key.isprintable() and " " not in key and 0 < len(key) <= KEY_BYTES // 4:
+        return key.encode()
     if not isinstance(key, str):
         raise DataError(f"a key must be a str, not {type(key).__name__}")
     try:
@@ -36,6 +39,11 @@ def checked_key(key: object) -> bytes:
     raise DataError("a key can't hold white space or control codes" if raw else "a key can't be empty")
 
 
+def is_ready(array: Array) -> bool:
+    """Whether its memory can be written as it lies."""
+    return array.flags.num & _PLAIN == _PLAIN and array.nbytes <= RECORD_BYTES
+
+
 def as_array(value: Any) -> Array:
     """Real numbers, C-contiguous and in the machine's byte order."""
     if type(value) is not np.ndarray:
@@ -49,12 +57,12 @@ def as_array(value: Any) -> Array:
         except (ValueError, TypeError, RuntimeError) as error:
             raise DataError(f"the value is not an array of numbers: {error}") from None
     array: Array = value
-    dtype, flags = array.dtype, array.flags
+    dtype = array.dtype
     if dtype.kind not in _SORTS or dtype.itemsize > 8:
         raise DataError(f"the value holds {dtype}, not real numbers of up to 64 bits")
     if array.nbytes > RECORD_BYTES:
         raise DataError(f"shape {array.shape} is over the limit of {RECORD_BYTES >> 30} GiB")
-    if flags.c_contiguous and flags.aligned and dtype.isnative:
+    if is_ready(array) and dtype.isnative:
         return array
     return np.array(array, dtype.newbyteorder("="), order="C")
 

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tables import assert_holds, save
+from writers.tables import assert_holds, save
 
 import feeders
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from tables import assert_holds, save, table
+from writers.tables import assert_holds, save, table
 
 import feeders
 from feeders import Audio, DataError

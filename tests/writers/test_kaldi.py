@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from tables import KINDS, assert_holds, save, table
+from writers.tables import KINDS, assert_holds, save, table
 
 import feeders
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tables import assert_holds, save, table
+from writers.tables import assert_holds, save, table
 
 import feeders
 from feeders import Audio, DataError, Posterior, Ragged
