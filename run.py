@@ -49,10 +49,18 @@ def adopt_pip_settings(python):
     for section in ("global", "install", ":env:"):  # In pip's order: the last one wins.
         for name, value in re.findall(rf"^{section}\.([\w-]+)=(.*)", listed, re.MULTILINE):
             pip[name] = ast.literal_eval(value)
+    indexes = pip.get("extra-index-url", "").split()
+    if indexes:
+        # pip pools the files of all indexes. uv takes a version's files from the first index that has
+        # any, so the main one, which is the most complete, goes first.
+        usage = ask("env", "COLUMNS=1000", python, "-m", "pip", "install", "--help")
+        indexes[:0] = (
+            [pip["index-url"]] if "index-url" in pip else re.findall(r"\(default (\S+/simple)\)", usage)
+        )
     settings = {
         "UV_DEFAULT_INDEX": pip.get("index-url"),
-        "UV_INDEX": " ".join(pip.get("extra-index-url", "").split()),
-        "UV_INDEX_STRATEGY": pip.get("extra-index-url") and "unsafe-best-match",  # How pip chooses.
+        "UV_INDEX": " ".join(indexes),
+        "UV_INDEX_STRATEGY": indexes and "unsafe-best-match",  # As in pip, the latest version wins.
         "UV_FIND_LINKS": ",".join(pip.get("find-links", "").split()),
         "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
         "UV_HTTP_TIMEOUT": pip.get("timeout", pip.get("default-timeout", "")).partition(".")[0],

@@ -1,4 +1,4 @@
-"""What both frameworks build: four convolutions with layer norm and ReLU, then one that scores the classes."""
+"""What both frameworks build: four convolutions with layer norm and ReLU, then one that scores classes."""
 
 from typing import NamedTuple
 

@@ -22,6 +22,11 @@ FRAMEWORKS = {"paddle": "Paddle", "torch": "PyTorch"}
 BATCH_SIZE, PEAK_RATE = 8, 3e-3
 
 
+def add_noise(item, rng):
+    """The loader seeds `rng` by epoch and key, so both frameworks get the same noise."""
+    return item | {"feats": item["feats"] + 0.4 * rng.standard_normal(item["feats"].shape, np.float32)}
+
+
 def train(model, fields, epochs, seed):
     """Give the loss of every step."""
     # Items that CTC can't align are left out of the plan. Paddle's padded loss can't take an empty
@@ -32,6 +37,7 @@ def train(model, fields, epochs, seed):
         batch_size=BATCH_SIZE,
         shuffle=True,
         seed=seed,
+        transform=add_noise,
         feed=model.training_feed,
         ctc=rule,
         unalignable="skip",
@@ -102,7 +108,7 @@ def main():
         "(default: synthetic data)",
     )
     parser.add_argument("--only", choices=FRAMEWORKS, help="train in this framework alone")
-    parser.add_argument("--epochs", type=int, default=15)
+    parser.add_argument("--epochs", type=int, default=24)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     if options.epochs < 1 or options.seed < 0:
