@@ -14,33 +14,24 @@ import numpy as np
 import soundfile
 
 import feeders
-from benchmarks.harness import Case, same
+from benchmarks.harness import Case, Stream, same, streamed
 from feeders.compat import file_chunker_utils as chunker
 from feeders.compat import nerv
 from feeders.compat.cli_readers import file_reader_helper
-
-type Stream = Callable[[], Iterable[Any]]
 
 RNG = np.random.default_rng(0)
 ONE_CALL = "both make the same call of PyTorch"
 
 
-def streamed(name: str, ours: Stream, peers: dict[str, Stream], atol: float = 0, **options: Any) -> Case:
-    """A case over iterables, whose items are dropped as they come, as in a training loop."""
+def same_line(ours: str, theirs: str) -> None:
+    if ours != theirs:
+        raise AssertionError(f"{ours!r} is not {theirs!r}")
 
-    def drained(stream: Stream) -> Stream:
-        deque(stream(), 0)
-        return stream
 
-    def check(*sides: Stream) -> None:
-        for mine, theirs in zip(*(side() for side in sides), strict=True):
-            if atol:
-                np.testing.assert_allclose(mine[1], theirs[1], atol=atol)
-            elif not isinstance(mine, str) or mine != theirs:
-                same(mine, theirs)
-
-    runs = {peer: partial(drained, stream) for peer, stream in peers.items()}
-    return Case(name, partial(drained, ours), runs, check, **options)
+def nearly_same(ours: Any, theirs: Any) -> None:
+    """kaldiio rounds compressed values otherwise than Kaldi does."""
+    same(ours[0], theirs[0])
+    np.testing.assert_allclose(ours[1], theirs[1], atol=1e-6)
 
 
 def same_tensors(ours: Any, theirs: Any) -> None:
@@ -249,7 +240,9 @@ def chunker_cases(folder: Path) -> Iterator[Case]:
         path.write_text("".join(f"{text[a:b]}\n" for a, b in pairwise(ends)), newline=end)
         span, name = feeders.chunk_offsets(path, 4)[1::3], f"{count * 3 // 4} {kind}"
         peers: dict[str, Stream] = {"readline, tell": partial(told, *span)}
-        case = streamed(f"read_chunk, {name}", partial(feeders.read_chunk, path, *span), peers, target=20)
+        case = streamed(
+            f"read_chunk, {name}", partial(feeders.read_chunk, path, *span), peers, same_line, target=20
+        )
         yield case
         yield Case(
             f"Chunker, {name}",
@@ -326,7 +319,7 @@ def reader_cases(folder: Path) -> Iterator[Case]:
             yield case(f"{name}, {spec[:3]}", spec, "mat", "kaldiio", partial(helped, spec))
         yield case(f"{name}, shapes", scp, "mat", "kaldiio", partial(shapes, partial(helped, scp)), True)
         write(ark, items, compress=True)
-        yield case(f"{name}, compressed", ark, "mat", "kaldiio", partial(helped, ark), atol=1e-6)
+        yield case(f"{name}, compressed", ark, "mat", "kaldiio", partial(helped, ark), check=nearly_same)
         with h5py.File(h5, "w") as file:
             file.update(items)
         Path(scp[4:]).write_text("".join(f"{key} {h5}:{key}\n" for key in items))
