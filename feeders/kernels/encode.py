@@ -3,6 +3,9 @@
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from feeders.kernels import record as r
 from feeders.kernels.bytes import CLOSE, LF, OPEN, SPACE, f32_at, i32_at
@@ -11,7 +14,7 @@ from feeders.kernels.jit import Array, brief, helper, kernel
 from feeders.kernels.numbers import put_integer
 from feeders.kernels.printing import put_float
 
-_LANES, _BLOCK = 128, 16
+_LANES, _BLOCK = 32, 16
 
 
 @helper
@@ -40,32 +43,46 @@ def _quantise(values: Array, least: Any, span: Any, steps: int, codes: Array) ->
         codes[i] = np.int32(np.float64(share * np.float32(steps)) + 0.499)
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _count_below(_: Any, address: Any, limit: Any) -> Any:
+    """How many of the `_LANES` uint16 at an address are below a limit."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, first = (
+            ir.VectorType(ir.IntType(16), _LANES),
+            ir.Constant(ir.VectorType(ir.IntType(32), _LANES), None),
+        )
+        codes = builder.load(builder.inttoptr(args[0], kind.as_pointer()), typ=kind, align=2)
+        one = builder.insert_element(kind(None), builder.trunc(args[1], kind.element), ir.IntType(32)(0))
+        below = builder.icmp_unsigned("<", codes, builder.shuffle_vector(one, one, first))
+        return builder.zext(builder.ctpop(builder.bitcast(below, ir.IntType(_LANES))), ir.IntType(64))
+
+    return types.int64(types.int64, types.int64), emit
+
+
 @helper
-def _select(codes: Array, rank: int) -> Any:
-    """The code that sorting would put at `rank`, found bit by bit: counting is vectorised, sorting is not."""
-    found = 0
+def _select(codes: Array, rank: int, other: int) -> tuple[int, int]:
+    """The codes that sorting would put at two ranks, bit by bit: counting is vectorised, sorting is not."""
+    first, second, start = 0, 0, np.int64(codes.ctypes.data)
     for bit in range(15, -1, -1):
-        trial, below = np.uint16(found | 1 << bit), 0
-        for start in range(0, len(codes), 1 << 15):
-            part, count = codes[start : start + (1 << 15)], np.uint16(0)
-            for i in range(len(part)):
-                count = np.uint16(count + np.uint16(part[i] < trial))
-            below += np.int64(count)  # type: ignore[assignment]
-        found = found | 1 << bit if below <= rank else found
-    return found
+        below_first = below_second = 0
+        for address in range(start, start + codes.nbytes, 2 * _LANES):
+            below_first += _count_below(address, first | 1 << bit)
+            below_second += _count_below(address, second | 1 << bit)
+        first, second = first | (below_first <= rank) << bit, second | (below_second <= other) << bit
+    return first, second
 
 
 @helper
 def _column(values: Array, least: Any, span: Any, codes: Array, marks: Array, out: Array) -> None:
+    """`codes` is room for whole vectors, with 65535 past the last row."""
     rows, before, low, high = len(values), -1, np.uint16(65535), np.uint16(0)
     _quantise(values, least, span, 65535, codes)
     for i in range(rows):
         low, high = min(low, codes[i]), max(high, codes[i])
-    for k in range(4):
-        rank = k if rows < 5 else rows - 1 if k == 3 else (0, 1, 3)[k] * (rows // 4)
-        code = np.int64(low) if k == 0 else np.int64(high) if rank == rows - 1 else 0
-        code = _select(codes, rank) if 0 < rank < rows - 1 else code
-        marks[k] = before = int(min(max(code, before + 1), 65532 + k))
+    lower, upper = _select(codes, 1 if rows < 5 else rows // 4, 2 if rows < 5 else 3 * (rows // 4))
+    for k, code in enumerate((np.int64(low), np.int64(lower), np.int64(upper), np.int64(high))):
+        marks[k] = before = min(max(int(code) * (k < rows), before + 1), 65532 + k)
     p0, p25 = percentile(least, span, marks[0]), percentile(least, span, marks[1])
     p75, p100 = percentile(least, span, marks[2]), percentile(least, span, marks[3])
     for i in range(rows):

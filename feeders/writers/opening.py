@@ -151,7 +151,7 @@ class Writer:
                 self._end(_CLOSED)
 
     def _end(self, why: str) -> None:
-        self._ended, self._keys = why, set()
+        self._ended, self._keys, self._vet = why, set(), None
         self._unclosed.detach()
         _open.discard(self)
         del self._sink

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -69,11 +68,11 @@ def as_array(value: Any) -> Array:
 
 def exactly(array: Array, dtype: type) -> Array | None:
     """The same numbers in another dtype, or None if any would change."""
+    if array.dtype.type is dtype:
+        return array
     with np.errstate(invalid="ignore", over="ignore"):
-        cast: Array = array.astype(dtype, copy=False)
-        return (
-            cast if cast is array or ((cast == array) & (cast.astype(array.dtype) == array)).all() else None
-        )
+        cast: Array = array.astype(dtype)
+        return cast if ((cast == array) & (cast.astype(array.dtype) == array)).all() else None
 
 
 def classify(value: Any, expected: str | None) -> tuple[str, Any]:
@@ -81,6 +80,8 @@ def classify(value: Any, expected: str | None) -> tuple[str, Any]:
 
     `expected` decides where the value itself can't, as with an empty list.
     """
+    if isinstance(value, Audio):
+        return "audio", _audio(*value)
     if type(value) is not np.ndarray or value.dtype.kind in "UO":
         if isinstance(value, Posterior):
             return "posterior", _posterior(*value)
@@ -89,8 +90,10 @@ def classify(value: Any, expected: str | None) -> tuple[str, Any]:
         if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "UO":
             value = value.tolist()
         if isinstance(value, tuple | list):
-            if isinstance(value, Audio) or (isinstance(value, tuple) and _is_audio(value)):
-                return "audio", _audio(value)
+            if isinstance(value, tuple) and len(value) == 2:
+                for samples, rate in (value, value[::-1]):  # Scipy and kaldiio put the rate first.
+                    if getattr(samples, "ndim", 0) and isinstance(rate, int | np.integer):
+                        return "audio", _audio(samples, rate)
             if isinstance(value[0], str) if value else (expected or type(value)) in ("token", tuple):
                 return "token", tuple(value)
             if expected == "posterior":
@@ -104,18 +107,10 @@ def classify(value: Any, expected: str | None) -> tuple[str, Any]:
     return "matrix" if array.ndim > 1 else _SORTS[array.dtype.kind], array
 
 
-def _is_audio(value: tuple[Any, ...]) -> bool:
-    return len(value) == 2 and any(
-        isinstance(a, Integral) and getattr(b, "ndim", 0) for a, b in (value, value[::-1])
-    )
-
-
-def _audio(value: Any) -> Audio:
-    """Takes `(rate, samples)` too, as scipy and kaldiio give it."""
-    samples, rate = value if isinstance(value, Audio) or not isinstance(value[0], Integral) else value[::-1]
-    if not isinstance(rate, int | Real) or not 0 < float(rate) < 1 << 31 or rate % 1:
+def _audio(samples: Any, rate: Any) -> Audio:
+    if not isinstance(rate, (int, float, np.integer, np.floating)) or not 0 < rate < 1 << 31 or rate % 1:
         raise DataError(f"the rate {rate!r} is not a whole number of samples a second")
-    return Audio(as_array(samples), int(rate))  # type: ignore[arg-type]
+    return Audio(as_array(samples), int(rate))
 
 
 def _frames(frames: Any) -> Posterior:
