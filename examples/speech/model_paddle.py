@@ -12,7 +12,7 @@ class Model:
         self.layers, self.blank = layers, blank
         self.weights = [paddle.tensor(layer.weight, requires_grad=True) for layer in layers]
         self.biases = [paddle.zeros([len(layer.weight)], requires_grad=True) for layer in layers]
-        self.optimizer = paddle.optimizer.Adam(parameters=self.weights + self.biases)
+        self.optimizer = paddle.optimizer.Adam(beta1=0.9, beta2=0.98, parameters=self.weights + self.biases)
 
     def training_feed(self, batch):
         return feeders.paddle.ctc(batch, blank=self.blank, output_lengths=output_lengths, layout="padded")
@@ -23,7 +23,8 @@ class Model:
         for index, (_, stride, padding, dilation) in enumerate(self.layers):
             if index:
                 x = F.relu(F.layer_norm(x, [CHANNELS])) * mask
-            x = F.conv1d(x.mT, self.weights[index], self.biases[index], stride, padding, dilation).mT
+            weight, bias = self.weights[index], self.biases[index]
+            x = F.conv1d(x, weight, bias, stride, padding, dilation, data_format="NLC")
             mask = mask[:, ::stride]
         return x.permute(1, 0, 2)
 

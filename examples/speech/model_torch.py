@@ -12,7 +12,7 @@ class Model:
         self.layers, self.blank = layers, blank
         self.weights = [torch.tensor(layer.weight, requires_grad=True) for layer in layers]
         self.biases = [torch.zeros(len(layer.weight), requires_grad=True) for layer in layers]
-        self.optimizer = torch.optim.Adam(self.weights + self.biases)
+        self.optimizer = torch.optim.Adam(self.weights + self.biases, betas=(0.9, 0.98))
 
     def training_feed(self, batch):
         return feeders.torch.ctc(batch, blank=self.blank, output_lengths=output_lengths)
@@ -23,7 +23,8 @@ class Model:
         for index, (_, stride, padding, dilation) in enumerate(self.layers):
             if index:
                 x = F.relu(F.layer_norm(x, [CHANNELS])) * mask
-            x = F.conv1d(x.mT, self.weights[index], self.biases[index], stride, padding, dilation).mT
+            weight, bias = self.weights[index], self.biases[index]
+            x = F.conv1d(x.mT, weight, bias, stride, padding, dilation).mT
             mask = mask[:, ::stride]
         return x.permute(1, 0, 2)
 

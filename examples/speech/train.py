@@ -108,7 +108,7 @@ def main():
         "(default: synthetic data)",
     )
     parser.add_argument("--only", choices=FRAMEWORKS, help="train in this framework alone")
-    parser.add_argument("--epochs", type=int, default=24)
+    parser.add_argument("--epochs", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     if options.epochs < 1 or options.seed < 0:
