@@ -1,16 +1,12 @@
 """The PyTorch operators of `feeders.port` against per-item loops, and beside `nn.GRU` and `nn.LSTM`.
 
-Run: python benchmarks/operators.py [--steps SHORTEST LONGEST] [--columns N]
-Both sides start and end with the same packed rows, and their outputs and gradients are checked equal.
+Both sides start and end with the same packed float32 rows, on one CPU thread. Each operator is timed without
+gradients and with its backward pass. Outputs and gradients are checked equal to the loop's.
 """
 
-import argparse
-import statistics
-import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -18,10 +14,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_sequence
 
+from benchmarks.harness import Case
 from feeders import port
 
 ITEMS = 64
 TAGS = 16
+SIZES = {"short": (5, 40, 64), "long": (50, 300, 256)}  # The fewest steps, the most, and the columns.
+LIMITS = {"sequence_conv": "the same arithmetic", "warpctc": "the same CTC kernel of PyTorch"}
 
 type Run = Callable[[], Tensor]
 type Contest = tuple[str, Tensor, Run, Run]  # A name, the input, the batched operator and the loop.
@@ -128,7 +127,7 @@ def sequence_contests(lengths: list[int], columns: int) -> Iterator[Contest]:
 
 
 def loss_contests(lengths: list[int]) -> Iterator[Contest]:
-    """The CRF and the CTC operators."""
+    """The CRF, the CTC operators and the edit distance."""
     x, transition = sequences(lengths, TAGS), torch.randn(TAGS + 2, TAGS)
     tags = x.with_values(torch.randint(1, TAGS, (sum(lengths),)))
     short = [n // 3 for n in lengths]
@@ -152,6 +151,25 @@ def loss_contests(lengths: list[int]) -> Iterator[Contest]:
         merged = (item.argmax(1).unique_consecutive() for item in x.values.split(lengths))
         return torch.cat([ids[ids != 0] for ids in merged]).unsqueeze(1)
 
+    def viterbi(item: Tensor) -> Tensor:
+        best, pointers = transition[0] + item[0], []
+        for step in item[1:]:
+            best, pointer = (best.unsqueeze(1) + transition[2:]).max(0)
+            best = best + step
+            pointers.append(pointer.tolist())
+        path = [int((best + transition[1]).argmax())]
+        for pointer in reversed(pointers):
+            path.append(pointer[path[-1]])
+        return torch.tensor(path[::-1])
+
+    def levenshtein(guess: Tensor, gold: Tensor) -> Tensor:
+        row, wanted = list(range(len(gold) + 1)), gold.tolist()
+        for token in guess.tolist():
+            above, row = row, [row[0] + 1]
+            for j, other in enumerate(wanted):
+                row.append(min(above[j] + (token != other), above[j + 1] + 1, row[j] + 1))
+        return torch.tensor([row[-1] / len(gold)])
+
     crf_loop = partial(losses, crf, tags.values.split(lengths))
     yield "linear_chain_crf", x.values, partial(port.linear_chain_crf, x, tags, transition), crf_loop
     yield (
@@ -161,46 +179,41 @@ def loss_contests(lengths: list[int]) -> Iterator[Contest]:
         partial(losses, ctc, labels.values.split(short)),
     )
     yield "ctc_greedy_decoder", tags.values, lambda: port.ctc_greedy_decoder(x, 0).values, greedy
+    yield (
+        "crf_decoding",
+        tags.values,
+        lambda: port.crf_decoding(x, transition).values,
+        lambda: torch.cat([viterbi(item) for item in x.values.split(lengths)]).unsqueeze(1),
+    )
+    yield (
+        "edit_distance",
+        tags.values,
+        lambda: port.edit_distance(tags, labels)[0],
+        lambda: torch.stack(list(map(levenshtein, tags.values.split(lengths), labels.values.split(short)))),
+    )
 
 
-def race(runs: Sequence[Callable[[], Any]], seconds: float) -> list[float]:
-    """The median milliseconds of each run. They take turns, so that a busy machine slows all alike."""
-    times: list[list[float]] = [[] for _ in runs]
-    deadline = time.perf_counter() + seconds
-    while len(times[0]) < 5 or time.perf_counter() < deadline:
-        for run, taken in zip(runs, times, strict=True):
-            start = time.perf_counter()
-            run()
-            taken.append(time.perf_counter() - start)
-    return [1000 * statistics.median(taken) for taken in times]
+def with_gradients(run: Run, inputs: Sequence[Tensor], weights: Tensor) -> tuple[Tensor, ...]:
+    """The output and the gradients of one forward and backward pass."""
+    out = run()
+    return out, *torch.autograd.grad(out, inputs, weights)
 
 
-def report(name: str, inputs: Sequence[list[Tensor]], runs: Sequence[Run], seconds: float) -> None:
-    """Print our time, the other's, and the ratio: without gradients, and with the backward pass."""
-    with torch.no_grad():
-        timings = [race(runs, seconds)]
-    if runs[0]().requires_grad:
-        passes = [
-            partial(gradients, run, x, torch.randn_like(run())) for run, x in zip(runs, inputs, strict=True)
-        ]
-        timings.append(race(passes, seconds))
-    print(f"{name:24}" + "".join(f"{ours:10.3f}{other:10.3f}{other / ours:8.2f}x" for ours, other in timings))
+def against_loops(lengths: list[int], columns: int, size: str) -> Iterator[Case]:
+    close = partial(torch.testing.assert_close, rtol=1e-4, atol=1e-3)
+    for name, x, *runs in [*sequence_contests(lengths, columns), *loss_contests(lengths)]:
+        passes = {"forward": [torch.no_grad(run) for run in runs]}
+        limit = LIMITS.get(name, "memory bandwidth" if x.nbytes > 1 << 22 else "")
+        if x.requires_grad:
+            weights = torch.randn_like(runs[0]())
+            passes["with backward"] = [partial(with_gradients, run, [x], weights) for run in runs]
+        for kind, (ours, loop) in passes.items():
+            yield Case(f"{name}, {size}, {kind}", ours, {"per-item loop": loop}, close, limit=limit)
 
 
-def gradients(run: Run, inputs: list[Tensor], weights: Tensor) -> tuple[Tensor, ...]:
-    """One forward and backward pass."""
-    return torch.autograd.grad(run(), inputs, weights)
-
-
-def heading(other: str) -> None:
-    """Print the titles of `report`'s columns."""
-    print(f"\n{'ms':24}{'forward':^29}{'forward and backward':^29}")
-    print(" " * 24 + f"{'feeders':>10}{other:>10}{'ratio':>9}" * 2)
-
-
-def recurrent(lengths: list[int], size: int, seconds: float) -> None:
+def beside_torch(lengths: list[int], hidden: int, size: str) -> Iterator[Case]:
     """Fluid's layers, with their input projection, beside PyTorch's on packed sequences."""
-    x = sequences(lengths, size)
+    x, weights = sequences(lengths, hidden), torch.randn(sum(lengths), hidden)
     packed = pack_sequence(x.values.detach().split(lengths), enforce_sorted=False)
     packed.data.requires_grad_()
 
@@ -211,47 +224,40 @@ def recurrent(lengths: list[int], size: int, seconds: float) -> None:
     def theirs(layer: nn.Module) -> Tensor:
         return layer(packed)[0].data
 
+    def same_shape(*results: Tensor | tuple[Tensor, ...]) -> None:
+        """The layers compute different functions, so only the size of the job can be compared."""
+        np.testing.assert_equal(*((r if isinstance(r, Tensor) else r[0]).shape for r in results))
+
     for name, layer, peer in [
-        ("dynamic_gru", port.DynamicGRU(size), nn.GRU(size, size)),
-        ("dynamic_lstm", port.DynamicLSTM(4 * size, use_peepholes=False), nn.LSTM(size, size)),
-        ("dynamic_lstm, peepholes", port.DynamicLSTM(4 * size), nn.LSTM(size, size)),
+        ("dynamic_gru", port.DynamicGRU(hidden), nn.GRU(hidden, hidden)),
+        ("dynamic_lstm", port.DynamicLSTM(4 * hidden, use_peepholes=False), nn.LSTM(hidden, hidden)),
+        ("dynamic_lstm with peepholes", port.DynamicLSTM(4 * hidden), nn.LSTM(hidden, hidden)),
     ]:
-        project = nn.Linear(size, layer.weight.shape[1], bias=False)
+        project = nn.Linear(hidden, layer.weight.shape[1], bias=False)
+        runs = partial(ours, project, layer), partial(theirs, peer)
         inputs = [x.values, project.weight, *layer.parameters()], [packed.data, *peer.parameters()]
-        report(name, inputs, [partial(ours, project, layer), partial(theirs, peer)], seconds)
+        passes = {
+            "forward": [torch.no_grad(run) for run in runs],
+            "with backward": [
+                partial(with_gradients, *pair, weights) for pair in zip(runs, inputs, strict=True)
+            ],
+        }
+        for kind, (run, other) in passes.items():
+            yield Case(f"{name}, {size}, {kind}", run, {f"nn.{type(peer).__name__}": other}, same_shape, None)
 
 
-def main(argv: Sequence[str] = ()) -> None:
-    """Check that each operator equals its loop, and print the times."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, nargs=2, default=[5, 40], metavar=("SHORTEST", "LONGEST"))
-    parser.add_argument("--columns", type=int, default=64)
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--seconds", type=float, default=0.2, help="for each figure")
-    options = parser.parse_args(argv)
+def cases(folder: Path) -> Iterator[Case | str]:
     torch.manual_seed(0)
-    lengths = np.random.default_rng(0).integers(*options.steps, ITEMS, endpoint=True).tolist()
     threads = torch.get_num_threads()
-    torch.set_num_threads(options.threads)
-    print(
-        f"{ITEMS} items of {min(lengths)} to {max(lengths)} steps, {options.columns} columns, float32, "
-        f"CPU, {options.threads} threads. A ratio above 1 means that feeders is faster."
-    )
+    torch.set_num_threads(1)
     try:
-        heading("loop")
-        for name, x, *runs in [*sequence_contests(lengths, options.columns), *loss_contests(lengths)]:
-            ours, loop = (run() for run in runs)
-            same = partial(torch.testing.assert_close, rtol=1e-4, atol=1e-3, msg=f"{name} differs")
-            same(ours, loop)
-            if ours.requires_grad:
-                weights = torch.randn_like(ours)
-                same(*(gradients(run, [x], weights) for run in runs))
-            report(name, [[x], [x]], runs, options.seconds)
-        heading("torch.nn")
-        recurrent(lengths, options.columns, options.seconds)
+        for size, (fewest, most, columns) in SIZES.items():
+            yield f"{size}: {ITEMS} items of {fewest} to {most} steps, {columns} columns or {TAGS} classes"
+            lengths = np.random.default_rng(0).integers(fewest, most, ITEMS, endpoint=True).tolist()
+            yield from against_loops(lengths, columns, size)
+        # PyTorch's backward pass over packed sequences is quadratic in their length, so these stay short.
+        lengths = np.random.default_rng(0).integers(5, 40, ITEMS, endpoint=True).tolist()
+        for hidden in 64, 256:
+            yield from beside_torch(lengths, hidden, f"{hidden} units")
     finally:
         torch.set_num_threads(threads)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

@@ -38,16 +38,17 @@ def edit_distance(
             f"the label of item {truth.lengths.argmin()} is empty, so its distance cannot be normalized: "
             "pass normalized=False"
         )
-    guesses = guess.padded()
-    truths, count = truth.padded().to(guesses.device), len(guesses)
+    # The distance is symmetric, so the loop goes over the shorter side.
+    short, long = sorted((guess, truth.to(guess.values.device)), key=lambda side: side.lengths.max(initial=0))
+    steps, others, count = short.padded(), long.padded(), len(guess.lengths)
     # A row holds distance[i, j] - i - j. Insertions and deletions then cost nothing, a substitution
     # gains 1 and a match 2, and the dependence along the row is one running minimum.
-    row = guesses.new_zeros(count, truths.shape[1] + 1)
+    row = steps.new_zeros(count, others.shape[1] + 1)
     before, after = row[:, :-1], row[:, 1:]
-    live = rows.beside(row, np.arange(guesses.shape[1])[:, None, None] < guess.lengths[:, None]).long()
-    for tokens, going in zip(guesses.T.unsqueeze(2), live, strict=True):
-        gains = going + going * (tokens == truths)
+    live = rows.beside(row, np.arange(steps.shape[1])[:, None, None] < short.lengths[:, None]).long()
+    for tokens, going in zip(steps.T.unsqueeze(2), live, strict=True):
+        gains = going + going * (tokens == others)
         after.copy_(torch.minimum(after, before - gains).cummin(1).values)
-    lengths = rows.per_row(row, truth.lengths)
-    distance = (row.gather(1, lengths) + lengths + rows.per_row(row, guess.lengths)).float()
-    return distance / lengths if normalized else distance, row.new_tensor([count])
+    lengths = rows.per_row(row, long.lengths)
+    distance = (row.gather(1, lengths) + lengths + rows.per_row(row, short.lengths)).float()
+    return distance / rows.per_row(row, truth.lengths) if normalized else distance, row.new_tensor([count])

@@ -47,7 +47,13 @@ class LoDTensor:
         width = padded.shape[1]
         if (wrong := np.flatnonzero((lengths < 0) | (lengths > width))).size:
             raise DataError(f"item {wrong[0]} has length {lengths[wrong[0]]}, but there are {width} steps")
-        return LoDTensor._of(rows.pick(padded.flatten(0, 1), rows.slots(lengths, width)), offsets_of(lengths))
+        flat = padded.flatten(0, 1)
+        if rows.bulky(flat, len(lengths)):
+            real_and_padding = np.stack([lengths, width - lengths], 1).ravel().tolist()
+            values = torch.cat(flat.split_with_sizes(real_and_padding)[::2])
+        else:
+            values = rows.pick(flat, rows.slots(lengths, width))
+        return LoDTensor._of(values, offsets_of(lengths))
 
     @staticmethod
     def from_feed(feed: Mapping[str, Tensor], name: str) -> "LoDTensor":

@@ -17,6 +17,8 @@ from feeders.core.types import Array, Ints
 
 type Move = Callable[[Tensor], Tensor]
 
+_BULKY_BYTES = 1 << 15
+
 
 class _Linear(torch.autograd.Function):
     """A linear map given with its transpose, and so differentiable any number of times."""
@@ -57,6 +59,11 @@ def slots(lengths: Ints, width: int) -> Ints:
     return spans(np.arange(len(lengths)) * width, lengths)
 
 
+def bulky(x: Tensor, items: int) -> bool:
+    """Whether the items of `x` are so large that one copy of each beats a gather of their rows."""
+    return x.is_cpu and x.nbytes > items * _BULKY_BYTES
+
+
 def take(x: Tensor, rows: Ints) -> Tensor:
     """These rows of `x`, in any number and order."""
     return x.index_select(0, beside(x, rows))
@@ -78,7 +85,7 @@ def _place(x: Tensor, rows: Ints, total: int) -> Tensor:
         sources = np.empty(total, np.int64)
         sources[rows] = np.arange(total)
         return take(x, sources)
-    return _route(x, np.arange(len(rows)), rows, total)
+    return _add_at(x, rows, total)
 
 
 def _bags(x: Tensor, rows: Ints, offsets: Ints, mode: str = "sum") -> Tensor:
@@ -94,7 +101,7 @@ def _bags(x: Tensor, rows: Ints, offsets: Ints, mode: str = "sum") -> Tensor:
 def _sum(x: Tensor, offsets: Ints) -> Tensor:
     if x.is_floating_point():
         return _bags(x, np.arange(len(x)), offsets)
-    return _route(x, np.arange(len(x)), owners(np.diff(offsets)), len(offsets) - 1)
+    return _add_at(x, owners(np.diff(offsets)), len(offsets) - 1)
 
 
 def _repeat(x: Tensor, offsets: Ints) -> Tensor:
@@ -111,19 +118,12 @@ def repeat_items(x: Tensor, offsets: Ints) -> Tensor:
     return _linear(x, lambda x: _repeat(x, offsets), lambda grad: _sum(grad, offsets))
 
 
-def route(x: Tensor, sources: Ints, targets: Ints, total: int) -> Tensor:
-    """`total` rows of zeros, with each `x[sources[i]]` added to row `targets[i]`."""
-    count = len(x)
-    return _linear(
-        x, lambda x: _route(x, sources, targets, total), lambda grad: _route(grad, targets, sources, count)
-    )
-
-
-def _route(x: Tensor, sources: Ints, targets: Ints, total: int) -> Tensor:
+def _add_at(x: Tensor, targets: Ints, total: int) -> Tensor:
+    """`total` rows of zeros, with each `x[i]` added to row `targets[i]`."""
     if not x.is_floating_point():
-        return x.new_zeros(total, *x.shape[1:]).index_add_(0, beside(x, targets), take(x, sources))
-    if (targets[1:] < targets[:-1]).any():
-        sources = sources[np.argsort(targets, kind="stable")]
+        return x.new_zeros(total, *x.shape[1:]).index_add_(0, beside(x, targets), x)
+    in_order = (targets[1:] >= targets[:-1]).all()
+    sources = np.arange(len(x)) if in_order else np.argsort(targets, kind="stable")
     return _bags(x, sources, offsets_of(np.bincount(targets, minlength=total)))
 
 

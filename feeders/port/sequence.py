@@ -1,6 +1,7 @@
 """Fluid's `sequence_*` operators and `im2sequence`, on PyTorch."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from feeders.port import rows
 from feeders.port.activations import activation
 from feeders.port.arguments import POOL_TYPES, Sizes, check_size, one_of, patch_geometry, window_start
 from feeders.port.lod import LoDTensor, Sequences, as_lod, as_matrix, check_counts, host_integers, values_of
+
+_LARGE_PRODUCT = 1 << 28  # Multiplications.
 
 
 def sequence_pool(input: Sequences, pool_type: str, is_test: bool = False, pad_value: float = 0.0) -> Any:
@@ -57,6 +60,10 @@ def sequence_softmax(input: Sequences) -> LoDTensor:
     x = as_lod(input, "input")
     lengths, (_, *shape) = x.lengths[x.lengths > 0], x.values.shape
     longest = int(lengths.max(initial=0))
+    if len(lengths) * longest > 4 * len(x.values):  # A few long items: padding would dwarf the rows.
+        offsets = x.levels[-1]
+        powers = (x.values - rows.repeat_items(rows.max_items(x.values.detach(), offsets), offsets)).exp()
+        return x.with_values(powers / rows.repeat_items(rows.sum_items(powers, offsets), offsets))
     slots = rows.beside(x.values, rows.slots(lengths, longest))
     padded = x.values.new_full((len(lengths) * longest, *shape), -torch.inf).index_copy_(0, slots, x.values)
     shares = padded.view(len(lengths), longest, *shape).softmax(1)
@@ -78,8 +85,13 @@ def sequence_concat(input: Sequence[Sequences]) -> LoDTensor:
         raise ValueError("sequence_concat needs at least one input")
     check_counts(**{f"input[{i}]": len(part.lengths) for i, part in enumerate(parts)})
     lengths = np.stack([part.lengths for part in parts])
-    starts = offsets_of(lengths.ravel())[:-1].reshape(lengths.shape)
-    joined = rows.pick(torch.cat([part.values for part in parts]), spans(starts.T.ravel(), lengths.T.ravel()))
+    if any(rows.bulky(part.values, lengths.shape[1]) for part in parts):
+        pieces = (part.values.split_with_sizes(part.lengths.tolist()) for part in parts)
+        joined = torch.cat(list(chain.from_iterable(zip(*pieces, strict=True))))
+    else:
+        starts = offsets_of(lengths.ravel())[:-1].reshape(lengths.shape)
+        order = spans(starts.T.ravel(), lengths.T.ravel())
+        joined = rows.pick(torch.cat([part.values for part in parts]), order)
     return LoDTensor._of(joined, *parts[0].levels[:-1], offsets_of(lengths.sum(0)))
 
 
@@ -107,6 +119,20 @@ def sequence_expand_as(x: Tensor | LoDTensor, y: Sequences) -> LoDTensor:
     return y.with_values(sequence_expand(values_of(x), y))
 
 
+def _convolve(x: Tensor, taps: Tensor) -> Tensor:
+    """One row for each whole window of `x`. `taps` is `[filter_size, columns, num_filters]`."""
+    count = len(x) - len(taps) + 1
+    # oneDNN is faster on a job that repays its set-up for each new shape. cuDNN would round to TF32.
+    if x.is_cpu and x.dtype == torch.float32 and count * taps.numel() > _LARGE_PRODUCT:
+        image, kernel = x[None, None].permute(0, 3, 1, 2), taps[None].permute(3, 2, 0, 1)
+        return F.conv2d(image, kernel).permute(0, 2, 3, 1).flatten(0, 2)
+    first, *rest = taps
+    out = x[:count] @ first
+    for shift, tap in enumerate(rest, 1):
+        out = torch.addmm(out, x[shift : shift + count], tap)
+    return out
+
+
 def sequence_conv(
     input: Sequences,
     weight: Tensor,
@@ -130,12 +156,15 @@ def sequence_conv(
             f"[{filter_size * columns}, num_filters], not {list(weight.shape)}"
         )
     check_size(num_filters, weight.shape[1], "num_filters")
-    start, lengths, offsets = window_start(filter_size, padding_start), x.lengths, x.levels[-1]
-    sources = np.arange(start, start + filter_size)[:, None] + np.arange(total)
-    inside = (sources >= np.repeat(offsets[:-1], lengths)) & (sources < np.repeat(offsets[1:], lengths))
-    targets = np.flatnonzero(inside.T)
-    windows = rows.route(x.values, sources.T.ravel()[targets], targets, inside.size)
-    out = F.linear(windows.view(total, len(weight)), weight.T, None if bias is None else bias.flatten())
+    lengths = x.lengths
+    longest = int(lengths.max(initial=0))
+    start = min(max(window_start(filter_size, padding_start), -longest - filter_size), longest)
+    # With enough zeros between them, the items are convolved as one sequence.
+    gap = max(-start, start + filter_size - 1)
+    slots = spans(x.levels[-1][:-1] + gap * np.arange(1, len(lengths) + 1), lengths)
+    spaced = rows.place(x.values, slots, max(total + gap * (len(lengths) + 1), filter_size))
+    out = rows.pick(_convolve(spaced, weight.unflatten(0, (filter_size, columns))), slots + start)
+    out = out if bias is None else out + bias.flatten().to(out.dtype)
     return x.with_values(activation(act or "identity")(out))
 
 

@@ -86,7 +86,33 @@ def test_row_moves(shape, lengths, seed):
     draw.check(port.sequence_expand_as(single, x), expected)
 
 
-@pytest.mark.parametrize(("size", "start"), [(1, 0), (4, -2), (2, -6), (3, 1)])
+@pytest.mark.parametrize("lengths", [[900, 0, 7000, 1], [5000, *[1, 0, 2] * 5]])
+def test_large_and_uneven_items(lengths):
+    draw = Draw(0)
+    x, y = draw.sequences(lengths, 16), draw.sequences(lengths[::-1], 16)
+    draw.check(port.sequence_softmax(x), [s.softmax(0) for s in items(x)])
+    draw.check(port.sequence_concat([x, y]), list(map(torch.cat, zip(items(x), items(y), strict=True))))
+    draw.check(port.sequence_unpad(*port.sequence_pad(x, np.nan)), items(x))
+
+
+def test_softmax_does_not_pad_to_one_long_item():
+    count = 200_000  # Padded, these would take 160 GB.
+    x = port.LoDTensor(torch.full((2 * count, 1), 1000.0), [0, *range(count, 2 * count + 1)])
+    expected = torch.tensor([[1 / count], [1.0]]).repeat_interleave(count, 0)
+    torch.testing.assert_close(port.sequence_softmax(x).values, expected, rtol=1e-6, atol=0)
+
+
+def test_a_large_float32_convolution():
+    draw = Draw(0)
+    x, weight = draw.sequences([700, 0, 1, 900], 200), draw.floats(4 * 200, 256)
+    results = []
+    for dtype in torch.float32, torch.float64:
+        out = port.sequence_conv(x.to(dtype), weight.to(dtype) / 30, filter_size=4).values.double()
+        results.append((out, *torch.autograd.grad(out.sin().sum(), draw.leaves)))
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("size", "start"), [(1, 0), (3, 6), (4, -2), (2, -6), (3, 1)])
 @quick
 @batches
 def test_convolution(size, start, lengths, seed):

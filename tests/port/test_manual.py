@@ -1,7 +1,6 @@
 """The examples of docs/porting.md run, each section by itself, and the benchmark's loops agree."""
 
 import re
-import runpy
 
 import pytest
 import support
@@ -26,8 +25,14 @@ def test_examples(title, monkeypatch, request):
     exec(compile(code, f"docs/porting.md: {title}", "exec"), {})
 
 
-def test_the_benchmark_checks_its_outputs_and_prints_ratios(capsys):
+def test_the_benchmark_checks_every_case(monkeypatch, tmp_path):
     pytest.importorskip("torch")
-    main = runpy.run_path(str(support.ROOT / "benchmarks" / "operators.py"))["main"]
-    main(["--steps", "3", "4", "--columns", "8", "--seconds", "0"])
-    assert re.search(r"sequence_conv .*x\n(.*\n)+dynamic_gru .*x\n", capsys.readouterr().out)
+    from benchmarks import operators
+
+    monkeypatch.setattr(operators, "SIZES", {"tiny": (3, 4, 8)})
+    cases = [case for case in operators.cases(tmp_path) if not isinstance(case, str)]
+    assert {"sequence_conv", "dynamic_gru"} <= {case.name.partition(",")[0] for case in cases}
+    for case in cases:
+        if "256 units" not in case.name:
+            [peer] = case.peers.values()
+            case.check(case.ours(), peer())

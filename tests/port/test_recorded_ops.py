@@ -8,7 +8,6 @@ from feeders import port
 from .recorded import BEAM, INDEX, Case, cases
 
 torch = pytest.importorskip("torch")
-pytestmark = pytest.mark.fluid_reference
 
 SINGLE = [name for name in INDEX if name not in cases(BEAM)]
 
@@ -40,11 +39,13 @@ def check_case(case, present=lambda x: x):
         check(case, name, rows(given[name.removesuffix(".grad")]).grad)
 
 
+@pytest.mark.fluid_reference
 @pytest.mark.parametrize("name", SINGLE)
 def test_outputs_and_gradients(name):
     check_case(Case(name))
 
 
+@pytest.mark.fluid_reference
 @pytest.mark.parametrize("name", SINGLE)
 def test_padded_arguments_with_junk_in_the_padding(name):
     def pad(x):
@@ -76,6 +77,7 @@ def test_forward_and_backward_on_another_device(name):
         assert rows(given[gradient.removesuffix(".grad")]).grad.is_meta
 
 
+@pytest.mark.fluid_reference
 @pytest.mark.parametrize("name", [name for name in cases("gru_unit") if "relu_ignored" in name])
 def test_a_requested_activation_applies(name):
     case = Case(name)
@@ -86,6 +88,7 @@ def test_a_requested_activation_applies(name):
     np.testing.assert_allclose(gates[:, 2 * size :], np.maximum(before_activation, 0), atol=1e-4)
 
 
+@pytest.mark.fluid_reference
 @pytest.mark.parametrize("name", cases(BEAM))
 def test_beam_steps_and_backtrace(name):
     case = Case(name)
@@ -105,6 +108,7 @@ def test_beam_steps_and_backtrace(name):
     check(case, "out_scores", out_scores)
 
 
+@pytest.mark.fluid_reference
 @pytest.mark.parametrize("name", cases(BEAM))
 def test_whole_beam_search_from_beam_init(name):
     import feeders.torch
