@@ -4,15 +4,18 @@ import gc
 import resource
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 type Run = Callable[[], Any]
+type Stream = Callable[[], Iterable[Any]]
 
 ROUNDS, SHORTEST = 5, 0.05
 
@@ -47,6 +50,28 @@ class Cost:
     wall: float
     cpu: float
     peak_mb: float
+
+
+def _drained(stream: Stream) -> Stream:
+    deque(stream(), 0)
+    return stream
+
+
+def streamed(
+    name: str,
+    ours: Stream,
+    peers: Mapping[str, Stream],
+    check: Callable[[Any, Any], object] = same,
+    **options: Any,
+) -> Case:
+    """A case whose sides each give a series of results, too many to keep. `check` takes one of each."""
+
+    def check_all(mine: Stream, theirs: Stream) -> None:
+        for pair in zip(mine(), theirs(), strict=True):
+            check(*pair)
+
+    runs = {peer: partial(_drained, stream) for peer, stream in peers.items()}
+    return Case(name, partial(_drained, ours), runs, check_all, **options)
 
 
 def _cpu() -> float:

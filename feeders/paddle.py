@@ -58,6 +58,8 @@ def _dense(place: Any, array: Array) -> Any:
 
 def _with_lod(place: Any, ragged: Ragged) -> Any:
     tensor = _dense(place, layouts.lod_rows(ragged))
+    if len(ragged.levels[-1]) < 2:
+        raise DataError("Paddle has no LoD for a field with no sequences. Use layout='padded'")
     tensor.set_lod(ragged.lod)
     return tensor
 

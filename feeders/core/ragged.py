@@ -195,7 +195,12 @@ class Ragged:
         """
         shape, starts, stops = self._slots(multiple)
         out = allocate(shape + self.step_shape, self.dtype)
-        if fill != 0 or len(shape) > 2 or out.dtype.kind not in "biufc":
+        plain = fill == 0 and len(shape) == 2 and out.dtype.kind in "biufc"
+        if plain and time_major and out.size and out.strides[1] >= 32:
+            values, offsets = as_bytes(np.ascontiguousarray(self.values)), np.array(self.offsets)
+            kernels.layout.interleave(values, offsets, as_bytes(out), out.strides[1])
+            return out.reshape(shape[::-1] + self.step_shape)
+        if not plain:
             out[...] = fill
             stops = starts
         if out.size:

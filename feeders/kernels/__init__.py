@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from feeders.kernels import cmvn as cmvn
     from feeders.kernels import compressed as compressed
     from feeders.kernels import encode as encode
+    from feeders.kernels import hdf5 as hdf5
     from feeders.kernels import index as index
     from feeders.kernels import keys as keys
     from feeders.kernels import labels as labels

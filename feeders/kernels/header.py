@@ -23,6 +23,7 @@ from feeders.kernels.bytes import (
     u64_at,
 )
 from feeders.kernels.jit import Array, helper
+from feeders.kernels.npy import is_npy, parse_npy
 from feeders.kernels.wave import RIFF, RIFX, parse_wave
 from feeders.limits import RECORD_BYTES
 
@@ -173,6 +174,8 @@ def parse(buf: Array, left: int, kind: int, record: Any) -> tuple[int, int]:
         fault, end = _integers(buf, left, kind, record, none) if buf[2] == 4 else _floats(buf, left, record)
     elif riff and (kind != r.TOKEN or text.line_end(buf[:64], False)[0] == r.BAD_BYTE):
         fault, end = parse_wave(buf, left, record)
+    elif is_npy(buf):
+        fault, end = parse_npy(buf, left, record)
     elif kind == r.AUDIO or (kind == r.ANY and len(buf) >= 8 and u64_at(buf, 0) == _SPHERE):
         return r.CUT if len(buf) < 4 else r.NO_RECORD, 0
     else:

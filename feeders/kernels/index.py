@@ -72,17 +72,21 @@ def locate(files: Array, offsets: Array, rows: Array) -> Array:
 @kernel
 def probe(handles: Array, records: Array, kind: int) -> int:
     """Describe each UNREAD record from its file and offset. Gives how many are foreign or faulty."""
-    room, left = np.empty(_SMALL, np.uint8), 0
+    room, left, sized, whole = np.empty(_SMALL, np.uint8), 0, -1, -1
     for record in records:
         if record.codec == r.UNREAD:
             handle, offset = handles[record.file], record.offset
             fd = files.attach(handle)
-            size = files.size_of(handle, fd) if fd != r.BY_NAME else -1
+            if record.file != sized or handle[0] == r.BY_NAME:
+                sized, whole = record.file, files.size_of(handle, fd) if fd != r.BY_NAME else -1
+            size = whole
             record.codec, record.data = r.MORE, offset
             if size < 0 or (offset >= size and offset):
                 record.codec = r.UNREADABLE if size < 0 else r.PAST_END
             elif files.resized(handle, fd):
                 record.codec = r.CHANGED
+            elif handle[0] == r.BY_NAME and not offset:
+                handle[2] = size  # So that a later read sees a file that was written again.
             size = min(size, offset + record.size) if record.size else size
             base, wanted = max(0, offset - _BEFORE), _SMALL
             while record.codec == r.MORE:
@@ -99,6 +103,8 @@ def probe(handles: Array, records: Array, kind: int) -> int:
                     record.codec, record.data = r.NO_RECORD, offset
                 elif offset and _is_line(record) and window[end - base - 1] != LF:
                     record.codec = r.CUT_LINE
+                elif not offset and kind == r.ANY and record.codec == r.WORDS:
+                    record.codec = r.NO_RECORD  # Many formats, such as PNG, start with a line of text.
                 if fault == r.MORE:
                     record.codec = r.CUT if base + wanted == size else r.MORE
                     wanted = max(4 * wanted, end - base + 1)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
+from numba.core import caching, runtime, sigutils
 from numpy.typing import NDArray
 
 type Array = NDArray[Any]
@@ -27,11 +28,23 @@ def _stamp(module: str) -> int:
     return stamp
 
 
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports all that a compilation needs, which takes half a second."""
+        runtime.rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            found = self._load_overload(signature, context)
+            # Ranks that compile at the same time can leave one signature's code under another's name.
+            if found and tuple(found.signature.args) == tuple(sigutils.normalize_signature(signature)[0]):
+                return found
+        return None
+
+
 def _compiled[F: Callable[..., Any]](function: F, **options: bool) -> F:
     function.__qualname__ += f"_{_stamp(function.__module__):08x}"
     dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     with suppress(RuntimeError):  # With no writable folder, each process compiles for itself.
-        dispatcher.enable_caching()
+        dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
 
 

@@ -34,3 +34,18 @@ def mark(offsets: Array, starts: Array, mask: Array) -> None:
     set_bytes(mask, 0)
     for i in range(len(starts)):
         set_bytes(mask[starts[i] : starts[i] + offsets[i + 1] - offsets[i]], 1)
+
+
+@kernel
+def interleave(values: Array, offsets: Array, out: Array, step: int) -> None:
+    """Fill the time-major `out`, a few steps of every sequence at a time, so that both sides stay cached."""
+    count = len(offsets) - 1
+    longest = len(out) // (count * step)
+    for top in range(0, longest, 8):
+        for i in range(count):
+            for time in range(top, min(top + 8, longest)):
+                at, row = (time * count + i) * step, offsets[i] + time
+                if row < offsets[i + 1]:
+                    copy(values[row * step : (row + 1) * step], out[at : at + step])
+                else:
+                    set_bytes(out[at : at + step], 0)

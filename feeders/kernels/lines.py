@@ -41,7 +41,7 @@ def _control(line: Array) -> int:
 
 
 @kernel
-def split(buf: Array, number: int, spans: Array) -> tuple[int, int, int]:
+def split(buf: Array, number: int, spans: Array, keyed: bool) -> tuple[int, int, int]:
     """For each line that is not blank: its number, and the start and stop of its key and of the rest.
 
     Gives the count of those, the number of the last line looked at, and that line's fault or 0.
@@ -63,7 +63,7 @@ def split(buf: Array, number: int, spans: Array) -> tuple[int, int, int]:
         middle = start
         while middle < stop and buf[np.uint64(middle)] > SPACE:
             middle += 1
-        if middle - start > KEY_BYTES:
+        if keyed and middle - start > KEY_BYTES:
             return count, number, r.LONG_KEY
         rest = middle
         while rest < stop and is_space(buf[rest]):

@@ -101,9 +101,13 @@ def _int32(line: Array, at: int) -> tuple[int, int]:
 
 @helper
 def walk_ints(line: Array, first: int, out: Array) -> tuple[int, int, int]:
-    """`1 2 LF`; also gives the count. `out` takes the values from `first` on."""
-    at, count = skip_blanks(line, 0), 0
-    while at < len(line) and line[at] != LF:
+    """`1 2 LF`, or kaldiio's `[ 1 2 ] LF`; also gives the count. `out` takes the values from `first` on."""
+    at, stop, count = skip_blanks(line, 0), len(line), 0
+    while stop > at and is_space(line[stop - 1]):
+        stop -= 1
+    if stop - at > 1 and line[at] == OPEN and line[stop - 1] == CLOSE and is_space(line[stop - 2]):
+        at, stop = skip_blanks(line, at + 1), stop - 1
+    while at < stop:
         value, end = _int32(line, at)
         if end == at:
             return r.BAD_INTEGER, at, 0

@@ -114,7 +114,7 @@ def _sample(raw: Array, at: int, form: int, big: bool) -> Any:
 def _convert(raw: Array, record: Any, out: Array) -> None:
     form, big, whole = record.dtype & 7, record.dtype >= r.BIG_ENDIAN, out.itemsize == 2
     if record.dtype == r.S16 and record.width == record.cols:
-        samples, scale = raw.view(np.int16), np.float32(1 if whole else 2.0**-15)
+        samples, scale = raw.view(np.int16), np.float32(2.0**-15)
         for i in range(len(out)):
             out[i] = np.float32(samples[i]) * scale
         return
@@ -135,11 +135,15 @@ def fill(handles: Array, records: Array, out: Array, starts: Array, stops: Array
         record = records[i]
         slot(out, record, starts[i], stops[i])
         frame = record.cols * _BYTES[record.dtype & 7]
-        block = max(1, 2 * _BLOCK // frame)
+        direct = record.dtype == r.S16 and out.itemsize == 2 and record.width == record.cols
+        block = max(1, record.count if direct else 2 * _BLOCK // frame)
         for done in range(0, record.count, block):
             count, at = min(block, record.count - done), starts[i] + done
-            fault = fetch(handles, record, (record.first + done) * frame, raw[: count * frame])
+            target = out[at * record.width : (at + count) * record.width]
+            stored = target.view(np.uint8) if direct else raw[: count * frame]
+            fault = fetch(handles, record, (record.first + done) * frame, stored)
             if fault:
                 return i, fault
-            _convert(raw[: count * frame], record, out[at * record.width : (at + count) * record.width])
+            if not direct:
+                _convert(stored, record, target)
     return 0, 0

@@ -42,7 +42,7 @@ class Lines(NamedTuple):
             )
 
 
-def blocks(source: Input) -> Iterator[Lines]:
+def blocks(source: Input, keyed: bool = True) -> Iterator[Lines]:
     """The lines of a stream, a block at a time. There is always at least one block."""
     data, number, block, count = bytearray(), 0, bytearray(BLOCK), 1
     while count:
@@ -55,7 +55,7 @@ def blocks(source: Input) -> Iterator[Lines]:
             continue
         buf, data = np.frombuffer(data, np.uint8, end), data[end:]
         spans = np.empty((5, np.count_nonzero(buf == 10) + 1), np.int64)
-        found, number, fault = kernels.lines.split(buf, number, spans)
+        found, number, fault = kernels.lines.split(buf, number, spans, keyed)
         yield Lines(source.name, buf, *spans[:, :found])
         if fault:
             raise DataError(f"{source.name}, line {number}: {FAULTS[fault]}")

@@ -124,7 +124,8 @@ class Located(RecordSource):
             if fault == r.FOREIGN:
                 content: Content | None = self.content(row, record)
             else:
-                riff = self.files.read(record["file"], record["offset"], 4) in (b"RIFF", b"RIFX")
+                head = self.files.read(record["file"], record["offset"], 12)
+                riff = head[:4] in (b"RIFF", b"RIFX") and head[8:] != b"WEBP"
                 content = None if riff else self._inspect(self.locate(np.array([row]))[0])
             if not content:
                 return explain(self.files, record, fault, kind, self.listed)

@@ -1,17 +1,17 @@
 """Input that is read from start to end: a file, a pipe or stdin, gzipped or not."""
 
 import fcntl
-import gzip
 import io
 import os
 import re
 import stat
 import subprocess
 import sys
-import zlib
 from collections.abc import Buffer, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
+
+from isal import igzip, isal_zlib
 
 from feeders.core import shell
 from feeders.core.errors import DataError, unopened
@@ -31,7 +31,7 @@ class Input(io.RawIOBase):
     def _more(self, target: Buffer) -> int:
         try:
             count: int = self._stream.readinto1(target)
-        except (OSError, EOFError, zlib.error) as error:
+        except (OSError, EOFError, isal_zlib.error) as error:
             raise DataError(f"{self.name} can't be read to its end: {error}") from None
         if not count and self.command:
             shell.check(*self.command)
@@ -100,7 +100,7 @@ def open_input(name: str, literal: bool = False) -> Iterator[Input]:
         else:
             source = _pipe(name, stack) if not literal and is_command(name) else _file(name, literal, stack)
         if source.peek(2).startswith(_GZIP):
-            source = Input(source.name, stack.enter_context(gzip.GzipFile(fileobj=source)))
+            source = Input(source.name, stack.enter_context(igzip.IGzipFile(fileobj=source)))
         if source.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff"):
             raise DataError(f"{source.name}, line 1: the file is UTF-16. Save it as UTF-8.")
         yield source

@@ -54,10 +54,11 @@ def test_lod_ctc_runs_forward_and_backward_and_equals_pytorchs(paddle, verbs, pr
     label = paddle.static.data("label", [None, 1], "int32", lod_level=1)
     loss = paddle._C_ops.warpctc(x, label, None, None, 9, False)
     [gradient] = paddle.static.gradients(loss.sum(), x)
-    found = paddle.static.Executor().run(feed=verbs.ctc(logits(), blank=9), fetch_list=[loss, gradient])
+    feed = verbs.ctc(logits(), blank=9)
+    found = paddle.static.Executor().run(feed=feed, fetch_list=[loss, gradient], return_numpy=False)
     wanted, gradients = torch_ctc()
-    np.testing.assert_allclose(found[0][:, 0], wanted, rtol=1e-5)
-    np.testing.assert_allclose(found[1], gradients.values, atol=1e-4)
+    np.testing.assert_allclose(np.array(found[0])[:, 0], wanted, rtol=1e-5)
+    np.testing.assert_allclose(np.array(found[1]), gradients.values, atol=1e-4)
 
 
 def test_padded_ctc_needs_no_cast_and_equals_pytorchs(paddle, verbs):

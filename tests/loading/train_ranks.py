@@ -22,12 +22,12 @@ def noisy(item, rng):
     return {"feats": item["feats"] + np.float32(rng.normal())}
 
 
-def make_loader():
+def make_loader(feats):
     feed = verbs.feed if name == "torch" else lambda batch: verbs.feed(batch, layout="padded")
     return feeders.Loader({"feats": feats}, max_frames=100, shuffle=True, feed=feed, transform=noisy)
 
 
-loader = make_loader()  # before the group starts, as under Lightning
+loader = make_loader(feats)  # before the group starts, as under Lightning
 layer = framework.nn.Linear(4, 4)
 checkpoint = folder / "checkpoint"
 saved = pickle.loads(checkpoint.read_bytes()) if checkpoint.exists() else {}
@@ -45,9 +45,9 @@ else:
 rank = framework.distributed.get_rank()
 
 if fault == ["differ"]:
-    feats.pop("u3" if rank else "u4")
+    mine = {key: item for key, item in feats.items() if key != f"u{rank}"}
     try:
-        next(iter(make_loader()))
+        next(iter(make_loader(mine)))
     except feeders.DataError as error:
         (folder / f"error{rank}").write_text(str(error))
     fault = []

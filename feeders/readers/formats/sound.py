@@ -16,7 +16,7 @@ _MAGIC = re.compile(
     rb"|\x64\xa3|\0[\1-\7]\xa3\x64| paf|fap |PVF1|ALawSound|Extended Inst|\xf0\x7e"
 )
 _LOSSY = ("VORBIS", "OPUS", "MPEG_LAYER_I", "MPEG_LAYER_II", "MPEG_LAYER_III")
-_SHORT = re.compile(r"^\s*(?:SSND|data|Data Size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_SHORT = re.compile(r"^\s*(?:SSND|data|Data Size|Riff size|riff)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
 _RUN_UP = 16 * 1152  # An MP3 frame leans on those before it.
 
 
