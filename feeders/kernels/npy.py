@@ -20,7 +20,7 @@ _START, _LARGEST = 10, (1 << 31) - 1
 
 
 @helper
-def _after(buf: Array, at: Any, text: Array) -> int:
+def _after(buf: Array, at: Any, text: Array) -> Any:
     """The position after `text`, if it stands at `at`; else -1."""
     if at < 0 or at + len(text) > len(buf):
         return -1
@@ -32,7 +32,7 @@ def _after(buf: Array, at: Any, text: Array) -> int:
 
 @helper
 def is_npy(buf: Array) -> bool:
-    return len(buf) >= _START and _after(buf, np.int64(0), _MAGIC) > 0
+    return bool(len(buf) >= _START and _after(buf, np.int64(0), _MAGIC) > 0)
 
 
 @helper

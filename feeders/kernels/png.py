@@ -21,8 +21,8 @@ def _paeth(left: Any, up: Any, corner: Any) -> Any:
 def _unfilter(kind: int, raw: Array, above: Array, row: Array, step: int) -> None:
     """Each byte was stored less a guess from the bytes to its left and above."""
     if kind in (_NONE, _UP):
-        for i in range(len(row)):
-            row[i] = raw[i] + above[i] * np.uint8(kind == _UP)
+        for at in range(len(row)):
+            row[at] = raw[at] + above[at] * np.uint8(kind == _UP)
         return
     for channel in range(step):
         left, corner = np.int64(0), np.int64(0)

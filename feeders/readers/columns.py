@@ -1,6 +1,8 @@
 """Text files of columns, and the sources that hold a column in memory."""
 
+import csv
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +18,9 @@ from feeders.core.types import Array, Ints, PathLike
 from feeders.readers.lines import blocks
 from feeders.readers.source import Source
 from feeders.readers.streams import open_input
+
+_QUOTE = ord('"')
+_UNIT = "\x1f"  # No line holds it, as control codes are refused.
 
 
 @dataclass(frozen=True)
@@ -58,18 +63,51 @@ class Cells:
             for i, title in enumerate(titles)
         ]
 
-    def separated(self, separator: str, titles: list[str]) -> list["Cells"]:
+    def _refuse_quoting(self, separator: str) -> None:
+        """Lists such as LJSpeech's have literal quotes, so only what a CSV writer alone makes is refused."""
+        gap = re.escape(separator)
+        edge, doubled = rf"(?:^|{gap}|$)", r'"[^"]*+(?:""[^"]*+)++"'
+        signs = re.compile(rf'{edge}{doubled}{edge}|^"[^"]*+"(?:{gap}"[^"]*+")++$')
+        before, through = np.searchsorted(np.flatnonzero(self.buf == _QUOTE), [self.starts, self.stops])
+        for i in np.flatnonzero(through - before >= 4).tolist():
+            if signs.search(self.text(i)):
+                raise self.error(i, "this looks quoted as CSV. Pass quoted=True, or False to keep the quotes")
+
+    def _unquoted(self, separator: str) -> "Cells":
+        """The lines without CSV's quoting, and with `_UNIT` for their separators."""
+        lines, size = [], len(self.buf)
+        for i in range(len(self)):
+            start, stop = self.starts[i], self.stops[i]
+            while start and self.buf[start - 1] == ord(separator):  # Tabs were trimmed off.
+                start -= 1
+            while stop < size and self.buf[stop] == ord(separator):
+                stop += 1
+            try:
+                [cells] = csv.reader([to_text(self.buf[start:stop])], delimiter=separator, strict=True)
+            except csv.Error as error:
+                raise self.error(i, f"the quoting is not CSV's on one line: {error}") from None
+            lines.append(_UNIT.join(cells))
+        buf, starts, stops = packed(lines)
+        return replace(self, buf=buf, starts=starts, stops=stops)
+
+    def separated(self, separator: str, titles: list[str], quoted: bool | None) -> list["Cells"]:
         """One column for each title. A line of nothing but separators counts as blank."""
+        if quoted is None:
+            self._refuse_quoting(separator)
+        lines, mark = (self._unquoted(separator), _UNIT) if quoted else (self, separator)
         cells = np.zeros((2, len(titles), len(self)), np.int64)
-        counts = kernels.columns.separated(*self.spans, np.array(list(to_bytes(separator)), np.uint8), cells)
+        counts = kernels.columns.separated(*lines.spans, np.array(list(to_bytes(mark)), np.uint8), cells)
         if len(odd := np.flatnonzero((counts != len(titles)) & (counts > 0))):
             found = counts[odd[0]]
+            hint = ". If cells are quoted as in CSV, pass quoted=True" * (
+                not quoted and '"' in self.text(odd[0])
+            )
             cause = "an extra" if found > len(titles) else "a missing"
             sizes = f"{found} column{'s' * int(found > 1)}, not {len(titles)}"
             raise self.error(
-                odd[0], f"{cause} separator {separator!r} gives {sizes}: {self.text(odd[0])[:80]!r}"
+                odd[0], f"{cause} separator {separator!r} gives {sizes}: {self.text(odd[0])[:80]!r}{hint}"
             )
-        return [column.select(counts > 0) for column in self._columns(cells, titles)]
+        return [column.select(counts > 0) for column in lines._columns(cells, titles)]
 
     def spaced(self, titles: list[str], wide: int) -> list["Cells"]:
         """One column for each title, split at white space, of which column `wide` may hold some."""
@@ -123,7 +161,7 @@ class Cells:
 def read_lines(path: PathLike) -> Cells:
     """Each line that is not blank, as one cell."""
     with open_input(os.fsdecode(path), literal=True) as source:
-        parts = [(lines.buf, lines.numbers, lines.starts, lines.stops) for lines in blocks(source)]
+        parts = [(lines.buf, lines.numbers, lines.starts, lines.stops) for lines in blocks(source, False)]
     bufs, numbers, starts, stops = zip(*parts, strict=True)
     shifts = np.repeat(np.cumsum([0, *map(len, bufs[:-1])]), list(map(len, numbers)))
     spans = np.concatenate(starts) + shifts, np.concatenate(stops) + shifts

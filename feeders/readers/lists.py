@@ -66,6 +66,15 @@ def _field(cells: Cells, kind: str, keys: Keys, asked: Request) -> Source:
     return Dense(Numbers(cells.name, keys, cells.integers() if kind == "int" else cells.floats()))
 
 
+def _is_header(columns: dict[str, Cells]) -> bool:
+    """Whether the first line spells the columns' names."""
+    names = [name.lower() for name in columns]
+    found = [column.text(0).lower() for column in columns.values() if len(column)]
+    if found != names and sorted(found) == sorted(names):
+        raise next(iter(columns.values())).error(0, f"the header has the columns {found}, not {names}")
+    return found == names
+
+
 def open_list(
     path: PathLike,
     columns: str | Sequence[str],
@@ -73,6 +82,7 @@ def open_list(
     root: PathLike | None = None,
     separator: str = "|",
     header: bool = False,
+    quoted: bool | None = None,
     dtype: DTypeLike | None = None,
 ) -> dict[str, Table]:
     """Open a list of one item a line, such as `a.wav|Hello.|3`, as fields for `Loader`, paths first.
@@ -83,19 +93,18 @@ def open_list(
     the first column of paths, or else the line numbers.
 
     Relative paths start at `root`, or else the working directory, and `dtype` converts what they hold.
-    `header` skips the first line, as does a first line that spells the columns' names.
+    `header` skips the first line, as does a first line that spells the columns' names. Quotes are plain
+    text, unless `quoted` says that they are CSV's; it must be given if a line looks so.
     """
+    if quoted and len(separator) != 1:
+        raise ValueError(f"quoted=True needs a separator of one character, not {separator!r}")
     declared, asked = _declared(columns, separator), request("", dtype=dtype, root=root)
     lines = read_lines(path).select(slice(int(header), None))
-    cells = lines.separated(separator, [f"the column {name!r}" for name, _ in declared])
+    cells = lines.separated(separator, [f"the column {name!r}" for name, _ in declared], quoted)
     named = [
         (name, kind, column) for (name, kind), column in zip(declared, cells, strict=True) if name != "_"
     ]
-    if (
-        len(cells[0])
-        and not header
-        and all(column.text(0).lower() == name.lower() for name, _, column in named)
-    ):
+    if not header and _is_header({name: column for name, _, column in named}):
         named = [(name, kind, column.select(slice(1, None))) for name, kind, column in named]
     named.sort(key=lambda entry: (entry[1] != "key", entry[1] != "path"))
     _, kind, lead = named[0]

@@ -1,4 +1,6 @@
+import csv
 import fractions
+import io
 import pickle
 import subprocess
 import sys
@@ -81,6 +83,34 @@ def test_keys(tmp_path):
 def test_as_people_save_them(tmp_path, text, options):
     fields = listed(tmp_path, text, "one|two|n:int", **options)
     assert plain(fields) == {"one": ["a", ""], "two": ["b c", ""], "n": [1, 2]}
+
+
+@given(
+    st.lists(st.lists(st.text('a",|\t', max_size=4), min_size=3, max_size=3), max_size=3),
+    st.sampled_from(",|\t"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_csv_quoting(tmp_path_factory, rows, separator, quoting):
+    csv.writer(text := io.StringIO(), delimiter=separator, quoting=quoting).writerows(rows)
+    got = listed(tmp_path_factory.getbasetemp(), text.getvalue(), "x|y|z", separator=separator, quoted=True)
+    wanted = [tuple(map(str.strip, row)) for row in rows]
+    assert list(zip(*plain(got).values(), strict=True)) == list(filter(any, wanted))
+
+
+def test_quotes_are_text_unless_they_look_like_csv(tmp_path):
+    literal = ['"No"', '"No," he said, "no."', '"Unclosed']
+    assert plain(listed(tmp_path, "".join(f"k|{text}\n" for text in literal), "_|text"))["text"] == literal
+    for line in 'k|"He said ""no""."', '"k"|"No"', 'k|"a|b"':
+        with pytest.raises(feeders.DataError, match=r"line 1: .*quoted=True"):
+            listed(tmp_path, line, "key|text")
+    assert plain(listed(tmp_path, 'k|"a""b"', "key|text", quoted=False)) == {"text": ['"a""b"']}
+    with pytest.raises(feeders.DataError, match="line 1: the quoting is not CSV's"):
+        listed(tmp_path, 'k|"a\nb"', "key|text", quoted=True)
+
+
+def test_a_header_in_another_order_is_refused(tmp_path):
+    with pytest.raises(feeders.DataError, match="line 1: the header has the columns"):
+        listed(tmp_path, "speaker|text\nAnn|Hello", "text|speaker")
 
 
 def test_a_long_line_without_spaces(tmp_path):
