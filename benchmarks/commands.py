@@ -87,7 +87,7 @@ def cases(folder: Path) -> Iterator[Case | str]:
         shutil.which(name, path=os.environ.get("FEEDERS_KALDI_BIN")) for name in ("copy-feats", "feat-to-len")
     )
     if not (copier and counter):
-        yield "copy and info are skipped: Kaldi is not on PATH, and FEEDERS_KALDI_BIN does not name its folder"
+        yield "copy and info are skipped: Kaldi is neither on PATH nor in the folder FEEDERS_KALDI_BIN"
         return
     for name, sizes in SIZES.items():
         write_features(folder, *sizes)

@@ -19,24 +19,11 @@ from feeders.core.errors import DataError, MissingFile
 from feeders.core.keys import Keys
 from feeders.readers.kaldi.directory import _root
 from feeders.readers.kaldi.segments import Segments
+from feeders.readers.lists import _declared
 from feeders.readers.located import Located
 from feeders.readers.records import RecordSource
 from feeders.readers.sources import Request
 from feeders.readers.streams import open_input
-
-# The files of a data directory, with the kind of each.
-_BY_UTTERANCE = {
-    "feats.scp": "matrix",
-    "text": "token",
-    "text.int": "int-vector",
-    "utt2spk": "token",
-    "utt2num_frames": "int-vector",
-    "utt2dur": "token",
-    "utt2lang": "token",
-    "vad.scp": "vector",
-}
-_BY_SPEAKER = {"spk2utt": "token", "spk2gender": "token", "cmvn.scp": "matrix"}
-_BY_RECORDING = {"reco2dur": "token", "reco2file_and_channel": "token"}
 
 
 def examine(spec: str, reading: Reading, alignment: Alignment) -> Findings:
@@ -97,7 +84,7 @@ class _Audit:
             if named and isinstance(error, MissingFile):
                 raise
             return inspect(self._unopened(name, error), self.findings)
-        opened.parts += filter(None, [self._salvage.lines(opened, path, cut, keyed=True)])
+        opened.parts += filter(None, [self._salvage.lines(opened, path, cut)])
         return inspect(opened, self.findings, decode=False)
 
     def table(self) -> tuple[Inspected, None]:
@@ -115,12 +102,26 @@ class _Audit:
             opened = self._unopened(self._spec, error)
         return inspect(opened, self.findings), None
 
+    def _list_key(self, line: str) -> str | None:
+        """The cell that would have been the key of a line that the library refused."""
+        reading = self._reading
+        if reading.columns is None:
+            return next(iter(line.split()[2:]), None)
+        kinds, cells = (
+            [kind for _, kind in _declared(reading.columns, reading.separator)],
+            line.split(reading.separator),
+        )
+        at = next((kinds.index(kind) for kind in ("key", "path") if kind in kinds), len(cells))
+        return cells[at].strip() if at < len(cells) else None
+
     def file_list(self) -> tuple[Inspected, Inspected | None]:
         opened, path = self._salvage.local(self._spec, literal=False)
         if self._reading.header:
             path = self._salvage.without_first_line(opened, path)
         opener = inputs.list_opener(replace(self._reading, header=False))
-        fields = inputs.chosen(self._salvage.lines(opened, path, opener, False) or {}, self._reading.field)
+        fields = inputs.chosen(
+            self._salvage.lines(opened, path, opener, self._list_key) or {}, self._reading.field
+        )
         tables = {
             name: inspect(replace(opened, parts=[part]), self.findings) for name, part in fields.items()
         }
@@ -154,7 +155,9 @@ class _Audit:
 
         if not (present("feats.scp") or present("wav.scp")):
             raise MissingFile(f"{folder} is not a Kaldi data directory: it has neither feats.scp nor wav.scp")
-        utterances, speakers, recordings = map(members, (_BY_UTTERANCE, _BY_SPEAKER, _BY_RECORDING))
+        utterances, speakers, recordings = map(
+            members, (inputs.BY_UTTERANCE, inputs.BY_SPEAKER, inputs.BY_RECORDING)
+        )
         by_recording = _keys(recordings)
         if present("wav.scp"):
             waves = inspect(self._member("wav.scp", "audio"), findings, alike=not present("segments"))

@@ -105,7 +105,6 @@ class Targets:
         if isinstance(source, RecordSource):
             self.spare(source.files.names, root)
         if form == "directory":
-            with os.scandir(spec) as entries:
-                self.spare(each.path for each in entries)
+            self.spare(os.path.join(spec, name) for name in inputs.MEMBERS)
         elif form == "list":
             self.spare(os.path.join(root, key) for key in source.keys)  # Keys are the first paths.

@@ -26,6 +26,21 @@ type Form = Literal["table", "directory", "list", "keyless"]
 ROWS = 2048  # looked at in one step
 KEYLESS = "value"  # the key of a file that has none
 
+# The files of a data directory, with the kind of each.
+BY_UTTERANCE = {
+    "feats.scp": "matrix",
+    "text": "token",
+    "text.int": "int-vector",
+    "utt2spk": "token",
+    "utt2num_frames": "int-vector",
+    "utt2dur": "token",
+    "utt2lang": "token",
+    "vad.scp": "vector",
+}
+BY_SPEAKER = {"spk2utt": "token", "spk2gender": "token", "cmvn.scp": "matrix"}
+BY_RECORDING = {"reco2dur": "token", "reco2file_and_channel": "token"}
+MEMBERS = ("wav.scp", "segments", *BY_UTTERANCE, *BY_SPEAKER, *BY_RECORDING)
+
 
 def asked_for(spec: str, reading: Reading) -> Request:
     return request(spec, reading.kind, reading.segments, reading.dtype, reading.root, reading.commands)
@@ -68,6 +83,7 @@ def list_opener(reading: Reading) -> Callable[[str], Mapping[str, feeders.Table]
         root=reading.root,
         separator=reading.separator,
         header=reading.header,
+        quoted=reading.quoted,
         dtype=reading.dtype,
     )
 

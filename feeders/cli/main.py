@@ -5,8 +5,9 @@ import io
 import os
 import signal
 import sys
+import threading
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 
@@ -14,6 +15,8 @@ from feeders.cli import check, copy, diff, info, show, terminal
 from feeders.core.errors import DataError, MissingFile
 
 FINDING, MISUSE = 1, 2
+
+_signals: list[int] = []  # those received
 
 
 @click.group(
@@ -66,27 +69,43 @@ def run(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except Exception as error:
+        if _signals:  # An extension module that was being imported has wrapped the interrupt.
+            return 128 + _signals[0]
         status, message = _explained(error)
         with suppress(OSError):
             print(f"feeders: {terminal.escaped(message)}", file=sys.stderr, flush=True)
         return status
 
 
-def _terminate(number: int, _: Any) -> NoReturn:
+def _interrupt(number: int, _: object) -> NoReturn:
     """Unwind, so that a copy removes its drafts."""
-    raise SystemExit(128 + number)
+    _signals.append(number)
+    raise KeyboardInterrupt
+
+
+def _unraisable(event: "sys.UnraisableHookArgs") -> None:
+    """An interrupt that lands in one of LLVM's callbacks would be printed and lost. Send it again."""
+    if event.exc_type is KeyboardInterrupt:
+        threading.Timer(0.02, os.kill, (os.getpid(), _signals[-1])).start()
+    else:
+        sys.__unraisablehook__(event)
 
 
 def main() -> NoReturn:
     """The entry point."""
-    signal.signal(signal.SIGTERM, _terminate)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
+    sys.unraisablehook = _unraisable
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        setattr(sys, name, getattr(sys, name) or open(os.devnull, mode))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(200_000)  # Importing Numba makes many objects, and no garbage.
     status = run(sys.argv[1:])
-    if status == 128 + signal.SIGINT:  # A shell stops its own loop only if the signal itself ended us.
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGINT)
+    for received in _signals:  # A shell stops its own loop only if the signal itself ended us.
+        signal.signal(received, signal.SIG_DFL)
+        signal.raise_signal(received)
     # All is written and closed. Taking Numba down takes longer than most commands' work, and Python
     # would try again to flush a stdout that is full or closed.
     os._exit(status)

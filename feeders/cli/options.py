@@ -23,6 +23,7 @@ class Reading:
     columns: str | None = None
     separator: str = "|"
     header: bool = False
+    quoted: bool | None = None
     images: bool = False
     keyless: bool = False
     field: str | None = None
@@ -30,8 +31,8 @@ class Reading:
     def __post_init__(self) -> None:
         if (self.columns is not None) + self.images + self.keyless > 1:
             raise click.UsageError("give only one of --columns, --images and --keyless")
-        if self.columns is None and (self.header or self.separator != "|"):
-            raise click.UsageError("--header and --separator need --columns")
+        if self.columns is None and (self.header or self.separator != "|" or self.quoted is not None):
+            raise click.UsageError("--header, --quoted and --separator need --columns")
 
 
 _OPTIONS = (
@@ -51,6 +52,7 @@ _OPTIONS = (
     click.option("--columns", metavar="COLUMNS", help="Read a file list, such as 'path|text|speaker:int'."),
     click.option("--separator", default="|", show_default=True, help="What stands between those columns."),
     click.option("--header", is_flag=True, help="Skip the file list's first line."),
+    click.option("--quoted/--no-quoted", default=None, help="Whether its quotes are CSV's, or plain text."),
     click.option("--images", is_flag=True, help="Read an OCR image list: width height file 1,2,3."),
     click.option("--keyless", is_flag=True, help="Read a file of one value and no key, such as x.wav."),
     click.option("--field", metavar="NAME", help="Use only this field of a list or data directory."),

@@ -16,6 +16,7 @@ from feeders.cli.findings import Fault, Findings
 from feeders.core.errors import DataError
 from feeders.core.keys import to_bytes
 from feeders.core.specifier import Specifier
+from feeders.limits import KEY_BYTES
 from feeders.readers import hdf5
 from feeders.readers.kaldi.archive import read_archive
 from feeders.readers.source import Source
@@ -41,9 +42,12 @@ class Opened:
     whole: bool = True
 
 
+def _text(raw: bytes) -> str:
+    return raw.decode("utf-8", "surrogateescape").removeprefix("\ufeff")
+
+
 def _words(line: bytes, most: int) -> list[str]:
-    words = line.removeprefix("\ufeff".encode()).split(None, most)[:most]
-    return [word.decode("utf-8", "surrogateescape") for word in words]
+    return list(filter(None, map(_text, line.split(None, most + 1))))[:most]
 
 
 class _Sieve[T]:
@@ -51,7 +55,7 @@ class _Sieve[T]:
 
     def __init__(self, path: str, scratch: str, opener: Callable[[str], T]) -> None:
         self._lines, self._scratch, self._opener = Path(path).read_bytes().split(b"\n"), scratch, opener
-        self.refused: list[tuple[Fault, list[str]]] = []
+        self.refused: list[tuple[Fault, bytes]] = []
         self._trials = 0
 
     def drop_repeats(self) -> None:
@@ -62,7 +66,7 @@ class _Sieve[T]:
                 self._drop(at, f"duplicate key, first seen on line {first + 1}")
 
     def _drop(self, at: int, message: str) -> None:
-        self.refused.append((Fault(self._scratch, None, message, at + 1), _words(self._lines[at], 2)))
+        self.refused.append((Fault(self._scratch, None, message, at + 1), self._lines[at]))
         self._lines[at] = b""
 
     def opened(self, low: int = 0, high: int | None = None) -> T:
@@ -126,30 +130,37 @@ class Salvage:
         copy.write_bytes(re.sub(rb"^(?:\xef\xbb\xbf)?(\s*)[^\n]*", rb"\1", Path(path).read_bytes()))
         return str(copy)
 
-    def lines[T](self, opened: Opened, path: str, opener: Callable[[str], T], keyed: bool) -> T | None:
-        """What `opener` makes of the good lines of a text file. If it is `keyed`, keys start the lines."""
+    def lines[T](
+        self,
+        opened: Opened,
+        path: str,
+        opener: Callable[[str], T],
+        key_of: Callable[[str], str | None] | None = None,
+    ) -> T | None:
+        """What `opener` makes of a file's good lines. Keys start the lines, or else `key_of` finds them."""
         try:
             return opener(path)
         except DataError as error:
-            first = Fault.of(path, error)
+            fault = Fault.of(path, error)
         with open(path, "rb") as file:
             if b"\0" in file.readline(_HEAD):  # not text, so its lines mean nothing
-                self._cut_short(opened, first)
+                self._cut_short(opened, fault)
                 return None
         sieve = _Sieve(path, scratch := self._scratch(opened.name), opener)
         try:
-            if keyed:
+            if not key_of:
                 sieve.drop_repeats()
             return sieve.opened()
         except DataError as error:
             self._cut_short(opened, Fault.of(scratch, error))
             return None
         finally:
-            for fault, words in sieve.refused:
-                key = words[0][:200] if keyed and words else None
-                self._findings.add(replace(fault, key=key))
-                if key:
-                    opened.lost[key] = words[1:]
+            for fault, line in sieve.refused:
+                first, *rest = _words(line, 2) or [""]
+                key = key_of(_text(line)) if key_of else first
+                self._findings.add(replace(fault, key=key[:KEY_BYTES] if key else None))
+                if first and not key_of:
+                    opened.lost[first[:KEY_BYTES]] = rest
 
     def table(self, asked: Request) -> Opened:
         """Any table. Kaldi's option `p` is ignored, as it would hide faults."""
@@ -168,7 +179,7 @@ class Salvage:
                 asked = replace(asked, kind=self._kind(at(path, ("ark",), "p")))
             if listed or (not binary and asked.kind in _ONE_A_LINE):
                 tables = ("scp",) if listed else ("ark",)
-                table = self.lines(opened, path, lambda path: open_source(at(path, tables)), keyed=True)
+                table = self.lines(opened, path, lambda path: open_source(at(path, tables)))
                 opened.parts += [table] if table else []
             else:
                 self._archive(opened, path, asked)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from unicodedata import category
 
 type Advance = Callable[[int], object]
 
@@ -15,6 +16,8 @@ _ARGUMENTS = {
     r"\bcommands=True\b": "--commands",
     r"\bcompress=True\b": "--compress",
     r"\bcompress=(\d)": r"--method \1",
+    r"\bquoted=True\b": "--quoted",
+    r"\bquoted=False\b": "--no-quoted",
     r"`root`": "--root",
     r"with unknown=$": "with --unknown",
     r"after output_lengths$": "after --subsample",
@@ -22,8 +25,12 @@ _ARGUMENTS = {
 
 
 def escaped(text: str) -> str:
-    """Whatever is not printable, as Python would write it in a string."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    """Whatever is not printable, as Python would write it. Spaces and the joiners of scripts are kept."""
+    if text.isprintable():
+        return text
+    return "".join(
+        c if c.isprintable() or c in "\u200c\u200d" or category(c) == "Zs" else repr(c)[1:-1] for c in text
+    )
 
 
 def reworded(message: str) -> str:
