@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from feeders.adapters.masks import length_mask
 from feeders.core.errors import require
 from feeders.core.types import PathLike
-from feeders.feeding.masks import length_mask
 from feeders.readers.chunks import read_chunk
 from feeders.readers.unscaled import load_unscaled
 

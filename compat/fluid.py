@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from feeders.adapters.samples import columns, listed_rows, offsets_for
+from feeders.adapters.variables import Slot, with_lod
 from feeders.core.errors import require
-from feeders.feeding.samples import columns, listed_rows, offsets_for
-from feeders.feeding.variables import Slot, with_lod
 from feeders.paddle import to_lod
 
 __all__ = ["CPUPlace", "CUDAPlace", "DataFeeder", "LoDTensor", "create_lod_tensor"]

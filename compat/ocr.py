@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from feeders.adapters.samples import id_column, padded_images
+from feeders.adapters.variables import with_lod
 from feeders.core.errors import require
-from feeders.feeding.samples import id_column, padded_images
-from feeders.feeding.variables import with_lod
 from feeders.paddle import to_lod
 
 __all__ = [

@@ -6,7 +6,7 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from queue import SimpleQueue
 from typing import Any
 
@@ -21,14 +21,21 @@ class _Worker(threading.Thread):
         self._function, self._tasks, self._setup, self.wanted = function, tasks, setup, True
 
     def run(self) -> None:
+        setup = self._setup
         while (task := self._tasks.get()) and self.wanted:
             argument, outcome = task
             try:
-                self._setup = self._setup and self._setup() and None
+                if setup:
+                    setup()
+                    setup = None
                 outcome.put((self._function(argument), None))
             except BaseException as error:
                 outcome.put((None, error))
             del task, argument, outcome
+
+
+def on_worker() -> bool:
+    return isinstance(threading.current_thread(), _Worker)
 
 
 def check_wanted() -> None:
@@ -59,8 +66,8 @@ def _while_quick[A, R](function: Callable[[A], R], arguments: Iterator[A]) -> It
             return
 
 
-def _next[R](pending: deque[SimpleQueue[tuple[R, BaseException | None]]]) -> R:
-    result, error = pending.popleft().get()
+def _next[R](pending: deque[tuple[Any, SimpleQueue[tuple[R, BaseException | None]]]]) -> R:
+    result, error = pending.popleft()[1].get()
     if error is not None:
         try:
             raise error
@@ -89,17 +96,22 @@ def ordered[A, R](
         yield from _while_quick(function, arguments)
     threads = threads or min(os.process_cpu_count() or 1, _MOST_THREADS)
     tasks, workers, pending = SimpleQueue[Any](), list[_Worker](), deque[Any]()
+    process = os.getpid()
     stop = weakref.finalize(tasks, _stop, workers, tasks)  # also at exit, when threads must not be mid-call
     try:
         while True:
             for argument in islice(arguments, threads * ahead + 1 - len(pending)):
-                pending.append(SimpleQueue())
-                tasks.put((argument, pending[-1]))
+                pending.append((argument, SimpleQueue()))
+                tasks.put(pending[-1])
                 if len(workers) < threads:
                     (worker := _Worker(function, tasks, setup)).start()
                     workers.append(worker)
             if not pending:
                 return
             yield _next(pending)
+            if os.getpid() != process:  # The threads stayed behind in a fork.
+                stop.detach()
+                yield from map(function, chain((argument for argument, _ in pending), arguments))
+                return
     finally:
         stop()

@@ -33,6 +33,18 @@ def survey(records: Array) -> tuple[Array, int, int, bool]:
     return offsets, max(lead, 0), odd, alike
 
 
+@brief
+def uniform(records: Array) -> bool:
+    """Whether all are stored alike and differ in length alone."""
+    first = records[0]
+    for this in records:
+        if this.codec != first.codec or this.dtype != first.dtype or this.rate != first.rate:
+            return False
+        if this.width != first.width or this.form != first.form or this.form == r.SCALAR:
+            return False
+    return True
+
+
 @helper
 def _largest(records: Array) -> int:
     size = 0

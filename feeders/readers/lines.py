@@ -44,10 +44,10 @@ class Lines(NamedTuple):
 
 def blocks(source: Input, keyed: bool = True) -> Iterator[Lines]:
     """The lines of a stream, a block at a time. There is always at least one block."""
-    data, number, block, count = bytearray(), 0, bytearray(BLOCK), 1
+    data, number, block, count = bytearray(), 0, np.empty(BLOCK, np.uint8).data, 1
     while count:
         count = source.readinto(block)
-        data += memoryview(block)[:count]
+        data += block[:count]
         end = data.rfind(b"\n", len(data) - count) + 1
         if not count or (not end and len(data) > LINE_BYTES):
             end = len(data)

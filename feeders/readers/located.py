@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from feeders import kernels
+from feeders.core import prefetch
 from feeders.core.errors import DataError
 from feeders.core.keys import Keys
 from feeders.core.types import Array, Ints
@@ -18,12 +19,15 @@ from feeders.readers.faults import explain
 from feeders.readers.files import Files
 from feeders.readers.records import OnFault, Opened, RecordSource
 
+_PART = 1024  # records that a thread describes at a time
 _FORMS = threading.Lock()
 SAMPLE = 256  # records looked at, when none of them proves the table's kind
 
 
 def settle_kind(records: Array) -> tuple[str | None, bool]:
     """The kind of a table with these records, described as ANY, and whether one of them proves it."""
+    if len(records) and (first := records[0])["codec"] <= r.FOREIGN and first["kind"] < r.GUESSED:
+        return r.KINDS[first["kind"]], True
     good = records[records["codec"] <= r.FOREIGN]
     proven = good["kind"][good["kind"] < r.GUESSED]
     if len(proven):
@@ -96,9 +100,17 @@ class Located(RecordSource):
         with _FORMS:
             return self.forms.setdefault(step, r.SCALAR + 1 + len(self.forms))
 
+    def _by_kernel(self, records: Array, kind: str | None) -> int:
+        """Describe the records that a kernel can, and give the count of the others."""
+        handles, number = self.files.handles, r.KINDS.index(kind)
+        if len(records) <= _PART:
+            return kernels.index.probe(handles, records, number)
+        parts = (records[at : at + _PART] for at in range(0, len(records), _PART))
+        return sum(prefetch.ordered(lambda part: kernels.index.probe(handles, part, number), parts))
+
     def _probe(self, rows: Ints, kind: str | None, on_fault: OnFault, opened: Opened) -> Array:
         records = self.locate(rows)
-        if not kernels.index.probe(self.files.handles, records, r.KINDS.index(kind)):
+        if not self._by_kernel(records, kind):
             return records
         positions = np.flatnonzero(records["codec"] >= r.FOREIGN).tolist()
         found = self.each(lambda i: self._open(rows[i], records[i], kind, i, opened), positions)
@@ -144,7 +156,7 @@ class Located(RecordSource):
         if self.index is not None:
             return self.records(rows)
         records, faults = self.locate(rows), []
-        if not self.kind or kernels.index.probe(self.files.handles, records, r.KINDS.index(self.kind)):
+        if not self.kind or self._by_kernel(records, self.kind):
             return None
         self.narrow(rows, records, lambda *fault: faults.append(fault))
         return None if faults else records

@@ -1,13 +1,15 @@
 """`RecordSource`: items that lie in files, described by records and decoded straight into the batch."""
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from feeders import kernels
+from feeders.core import prefetch
 from feeders.core.deferred import Unread, Window
 from feeders.core.errors import DataError
 from feeders.core.keys import Keys
@@ -24,7 +26,7 @@ type OnFault = Callable[[int, str], None]
 type Opened = dict[int, Content] | None
 
 _ZERO = np.zeros(1, np.int64)
-_ROWS, _BYTES = 2048, 1 << 20  # of a block, when going through a table
+_ROWS, _BLOCK = 1 << 14, 1 << 18  # items described, and values decoded, at a time when going through a table
 _FIELDS = r.RECORD.names or ()
 _COUNT, _WIDTH, _FORM, _RATE, _CODEC, _CODE = map(
     _FIELDS.index, ("count", "width", "form", "rate", "codec", "dtype")
@@ -41,6 +43,7 @@ class RecordSource(Source):
     def __init__(self, name: str, keys: Keys, files: Files, dtype: np.dtype[Any] | None) -> None:
         self.name, self.keys, self.files, self.dtype = name, keys, files, dtype
         self.index: Array | None = None
+        self._lookups = 0
         self.forms: dict[tuple[int, ...], int] = {}  # step shapes beyond FLAT and TABLE
 
     def describe(self, rows: Ints, on_fault: OnFault, opened: Opened = None) -> Array:
@@ -51,9 +54,12 @@ class RecordSource(Source):
         """Open a FOREIGN item."""
         raise NotImplementedError
 
-    def each[T](self, function: Callable[[int], T], positions: list[int]) -> Iterator[T]:
-        """`map` over FOREIGN items, for a subclass to run in parallel."""
-        return map(function, positions)
+    def each[T](
+        self, function: Callable[[int], T], positions: list[int], decoding: bool = False
+    ) -> Iterator[T]:
+        """`map` over FOREIGN items. Their libraries let go of the GIL while `decoding`."""
+        shared = decoding and len(positions) > 2 and not prefetch.on_worker()
+        return prefetch.ordered(function, positions, None if shared else 0)
 
     def records(self, rows: Ints, opened: Opened = None) -> Array:
         if self.index is not None:
@@ -96,12 +102,34 @@ class RecordSource(Source):
         return decode.decoded_dtype(record[_CODEC], record[_CODE], record[_RATE] > 0, None)
 
     def item(self, row: int) -> Any:
-        opened: Opened = None
         if self.index is None:
-            records = self.records(np.array([row]), opened := {})
-        else:
-            records = self.index[row : row + 1]
-        return self._value(row, records, opened)
+            self._lookups += 1
+            if self._lookups == 16 + len(self.keys) // 8:  # From here on, describing them all at once pays.
+                found = self.quick_records(np.arange(len(self.keys)))
+                self.index = self.index if found is None else found
+            opened: Opened = {}
+            return self._value(row, self.records(np.array([row]), opened), opened)
+        records = self.index[row : row + 1]
+        if self._layout:
+            codec, dtype, counts, step = self._layout
+            values = np.empty((counts.item(row), *step), dtype)
+            if not decode.kernel_for(codec)(self.files.handles, records, values.ravel(), _ZERO, _ZERO)[1]:
+                return values
+        return self._value(row, records)
+
+    @cached_property
+    def _layout(self) -> tuple[int, np.dtype[Any], Ints, tuple[int, ...]] | None:
+        """Codec, dtype, lengths and step, if all items are arrays that differ in length alone."""
+        assert self.index is not None
+        record = self.index.item(0)
+        codec, dtype = record[_CODEC], self._dtype(record)
+        if codec > r.INTS or dtype.char != chr(record[_CODE]) or dtype.char in "e?":
+            return None
+        return (
+            (codec, dtype, self.index["count"], self._step(record))
+            if kernels.plain.uniform(self.index)
+            else None
+        )
 
     def _value(self, row: int, records: Array, opened: Opened = None) -> Any:
         record = records.item(0)
@@ -145,49 +173,44 @@ class RecordSource(Source):
         return None if self.index is None else self.records(rows)
 
     def items(self) -> Iterator[Any]:
+        return chain.from_iterable(self._blocks())
+
+    def _blocks(self) -> Iterator[Iterable[Any]]:
+        """The values, about a megabyte at a time, and read ahead on threads where there are many."""
         for start in range(0, len(self.keys), _ROWS):
             rows = np.arange(start, min(start + _ROWS, len(self.keys)))
             records = self.quick_records(rows)
             if records is None or (records["codec"] == r.FOREIGN).any():
-                yield from self.each(self.item, rows.tolist())
+                yield self.each(self.item, rows.tolist(), decoding=True)
                 continue
-            sizes = np.cumsum(records["count"] * records["width"]) // (_BYTES // 4)
-            edges = [0, *(np.flatnonzero(np.diff(sizes)) + 1).tolist(), len(rows)]
-            for low, high in zip(edges, edges[1:], strict=False):  # noqa: RUF007
-                yield from self._together(rows[low:high], records[low:high]) or (
-                    self._value(start + i, records[i : i + 1]) for i in range(low, high)
-                )
+            sizes = records["count"] * records["width"]
+            edges = [0, *(np.diff(sizes.cumsum() // _BLOCK).nonzero()[0] + 1).tolist(), len(rows)]
+            parts = [(rows[low:high], records[low:high]) for low, high in pairwise(edges)]
+            threads = None if len(parts) > 4 and sizes.max() < 64 * _BLOCK else 0
+            yield from prefetch.ordered(self._block, parts, threads)
+
+    def _block(self, part: tuple[Ints, Array]) -> Iterable[Any]:
+        rows, records = part
+        singly = (self._value(row, records[i : i + 1]) for i, row in enumerate(rows.tolist()))
+        try:
+            return self._together(rows, records) or list(singly)
+        except (Fault, DataError):  # Again in the caller's time, so that the items before the fault come.
+            return (self._value(row, records[i : i + 1]) for i, row in enumerate(rows.tolist()))
 
     def _together(self, rows: Ints, records: Array) -> list[Any] | None:
         """Many small items through one kernel call; None where they must go one by one."""
-        if len(rows) < 32:
+        if len(rows) < 8:
             return None
-        try:
-            if self.kind == "token":
-                return decode.tokens(self.files, records)
-            if self.kind == "posterior":
-                return list(map(Posterior, *decode.posteriors(self.files, records)))
-            offsets, _, odd, alike = kernels.plain.survey(records.copy())
-            if odd >= 0 or not alike or (records["form"] == r.SCALAR).any():
-                return None
-            values, ends = self._unread(rows, records.copy()).values, offsets.tolist()
-        except (Fault, DataError):
+        if self.kind == "token":
+            return decode.tokens(self.files, records)
+        if self.kind == "posterior":
+            return list(map(Posterior, *decode.posteriors(self.files, records)))
+        if not kernels.plain.uniform(records):
             return None
-        items = [
-            values[ends[i] : ends[i + 1]].copy()
-            if ends[i] < ends[i + 1]
-            else self._value(rows[i], records[i : i + 1])
-            for i in range(len(rows))
-        ]
-        rate = records.item(0)[_RATE]
-        return (
-            [
-                i if isinstance(i, Audio) else Audio(i, int(z))
-                for i, z in zip(items, records["rate"], strict=True)
-            ]
-            if rate
-            else items
-        )
+        field, rate = self._unread(rows, records), records.item(0)[_RATE]
+        values = field.values
+        items = [values[start:stop].copy() for start, stop in pairwise(field.offsets.tolist())]
+        return [Audio(item, rate) for item in items] if rate else items
 
     def words(self, rows: Ints) -> tuple[Array, Ints]:
         if self.kind != "token":
@@ -261,7 +284,7 @@ class RecordSource(Source):
             decode.place(values, counts, out, starts)
         elif codec == r.FOREIGN:
             positions = np.flatnonzero(records["count"]).tolist()
-            read = self.each(lambda i: self._foreign(rows[i], records[i], None, i), positions)
+            read = self.each(lambda i: self._foreign(rows[i], records[i], None, i), positions, True)
             for i, values in zip(positions, read, strict=True):
                 out[starts[i] : starts[i] + records["count"][i]] = values
         else:

@@ -38,7 +38,10 @@ class Table(Mapping[str, Any]):
         return row
 
     def __getitem__(self, key: str) -> Any:
-        return self._open.item(self._row(key))
+        source = self._source or self._open
+        if (row := source.keys.find(key)) < 0:
+            raise KeyError(key)
+        return source.item(row)
 
     def __contains__(self, key: object) -> bool:
         return self._open.keys.find(key) >= 0

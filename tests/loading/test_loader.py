@@ -124,7 +124,8 @@ def test_a_thousand_epochs_leak_nothing(archive):
 def test_ctrl_c_does_not_wait_for_a_stuck_worker():
     """The worker would sleep for an hour."""
     program = """
-import numpy, time, feeders
+import numpy, signal, time, feeders
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 def stuck(batch):
     print(flush=True)
     time.sleep(3600)

@@ -152,3 +152,20 @@ def test_text_integers_in_brackets():
     np.testing.assert_equal(
         dict(feeders.read("ark:ids", kind="int-vector")), {"a": [7, 8], "b": [], "c": [9]}
     )
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_long_read_goes_on_after_a_fork_and_gives_the_items_before_a_fault():
+    stored(items := frames([2000] * 100, 20))
+    pairs = feeders.read("scp:a.scp")
+    next(pairs)
+    child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(len(list(pairs))))
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == len(list(pairs)) == 99
+    table, seen = feeders.open("ark:a.ark"), []
+    os.truncate("a.ark", os.path.getsize("a.ark") - 200_000)
+    with pytest.raises(DataError, match="key 'u0098'"):
+        seen.extend(table.values())
+    np.testing.assert_equal(seen, list(items.values())[:98])

@@ -43,7 +43,10 @@ class _Scan:
         )
 
     def _run(self, files: Files, at: int, final: bool, most: int) -> tuple[Array, int, int, int]:
-        records, kind = np.zeros(most, r.RECORD), r.KINDS.index(self.kind)
+        records, kind = (
+            np.zeros(min(most, (files.size(0) - at) // 2 + 1) * r.RECORD.itemsize, np.uint8).view(r.RECORD),
+            r.KINDS.index(self.kind),
+        )
         return records, *kernels.index.scan(
             files.handles, at, final, kind, records, self._names, self._stops[1:]
         )

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import batched
 from typing import Any
 
 import numpy as np
 
 from feeders import kernels
+from feeders.core import prefetch
 from feeders.core.keys import Keys, packed, to_bytes
 from feeders.core.types import Array, Ints
 from feeders.kernels import record as r
@@ -133,16 +132,12 @@ class Script(Located):
             return content_of(command, self._runner.output(command), self._given, self.dtype)
         return super().content(row, record)
 
-    def each[T](self, function: Callable[[int], T], positions: list[int]) -> Iterator[T]:
+    def each[T](
+        self, function: Callable[[int], T], positions: list[int], decoding: bool = False
+    ) -> Iterator[T]:
         if self._plain is None or self._plain.all() or len(positions) < 2:
-            yield from map(function, positions)
-            return
-        pool = ThreadPoolExecutor(min(2 * (os.process_cpu_count() or 1), 16))
-        try:
-            for part in batched(positions, 64, strict=False):
-                yield from pool.map(function, part)
-        finally:
-            pool.shutdown(cancel_futures=True)
+            return super().each(function, positions, decoding)
+        return prefetch.ordered(function, positions, min(2 * (os.process_cpu_count() or 1), 16))
 
     def narrow(self, rows: Ints, records: Array, on_fault: OnFault) -> None:
         if self._channel is not None and self._entry is not None:

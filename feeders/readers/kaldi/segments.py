@@ -65,8 +65,10 @@ class Segments(RecordSource):
     def content(self, row: int, record: Any) -> Content:
         return self._recordings.content(self._rows[row], record)
 
-    def each[T](self, function: Callable[[int], T], positions: list[int]) -> Iterator[T]:
-        return self._recordings.each(function, positions)
+    def each[T](
+        self, function: Callable[[int], T], positions: list[int], decoding: bool = False
+    ) -> Iterator[T]:
+        return self._recordings.each(function, positions, decoding)
 
     def quick_records(self, rows: Ints) -> Array | None:
         faults = []

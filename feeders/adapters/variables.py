@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from feeders.adapters.samples import LoD, joined
 from feeders.core.errors import DataError, require
 from feeders.core.offsets import checked_levels
 from feeders.core.types import Array
-from feeders.feeding.samples import LoD, joined
 from feeders.limits import LOD_LEVELS
 from feeders.paddle import to_lod
 
