@@ -85,8 +85,8 @@ class Symbols(Mapping[str, int]):
         values, lengths = [lookup[:0]], [np.zeros(0, np.int64)]
         for start in range(0, len(source.keys), _ROWS):
             rows = np.arange(start, min(start + _ROWS, len(source.keys)))
-            _, numbers, _, ends = self._look_up(source, rows, by, bool(space))
-            values.append(lookup[numbers])
+            _, numbers, ends, _ = self._look_up(source, rows, by, bool(space))
+            values.append(lookup.take(numbers))
             lengths.append(np.diff(ends))
         ids = Ragged._of(np.concatenate(values), (offsets_of(np.concatenate(lengths)),))
         if unknown is None and len(lost := np.flatnonzero(ids.values == _UNKNOWN)):
@@ -94,19 +94,20 @@ class Symbols(Mapping[str, int]):
         return Table(InRagged(source.name, source.keys, ids))
 
     def _look_up(self, source: Source, rows: Ints, by: str, gaps: bool) -> tuple[Array, Array, Ints, Ints]:
-        """These rows' text, its tokens' numbers, where each starts, and the rows' offsets among them."""
+        """The text, its tokens' numbers, the rows' offsets among them, and where unknown ones start."""
         buf, offsets = source.words(rows)
         if (bad := first_not_utf8(buf, offsets)) >= 0:
             raise source.error(rows[bad], "the text is not UTF-8. Save the file as UTF-8")
         table = self._symbols.blob, self._symbols.offsets, self._symbols.slots
-        return buf, *kernels.lines.encode(*table, buf, offsets, by == "char", gaps)
+        numbers, ends, unknown = kernels.symbols.encode(*table, buf, offsets, by == "char", gaps)
+        return buf, numbers, ends, unknown
 
     def _unknown(self, source: Source, owners: Ints, by: str) -> DataError:
         """The error for unknown tokens, given the row of each."""
         rows, tokens = np.unique(owners), []
         for row in rows[:SHOWN]:
-            buf, numbers, starts, _ = self._look_up(source, np.array([row]), by, False)
-            for start in starts[numbers == _UNKNOWN][:SHOWN]:
+            buf, _, _, starts = self._look_up(source, np.array([row]), by, False)
+            for start in starts[:SHOWN]:
                 word = to_text(buf[start:]).replace("\0", " ").encode().split(None, 1)[0].decode()
                 tokens.append(word[:1] if by == "char" else word[:80])
         return DataError(
