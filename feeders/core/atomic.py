@@ -15,6 +15,8 @@ from feeders.core.types import PathLike
 
 _DESCRIPTOR = re.compile(r"/dev/stdout|/dev/stderr|(?:/dev|/proc/self)/fd/([0-9]+)")
 _LOCK_SECONDS = 5
+# Larger writes make Linux cache the file in huge pages, which a virtual machine is slow to come by.
+_WRITE_BYTES = 256 << 10
 
 
 def named(error: OSError, name: str) -> OSError:
@@ -23,12 +25,13 @@ def named(error: OSError, name: str) -> OSError:
 
 
 def write_all(descriptor: int, parts: Sequence[Buffer]) -> None:
-    """Write contiguous buffers, in one call unless the system takes only some of them."""
-    done = os.writev(descriptor, parts)
-    for part in [memoryview(part) for part in parts]:
-        while done < part.nbytes:
-            done += os.write(descriptor, part.cast("B")[done:])
-        done -= part.nbytes
+    """Write contiguous buffers to the last byte."""
+    views = [memoryview(part) for part in parts]
+    done = os.writev(descriptor, views) if sum(view.nbytes for view in views) <= _WRITE_BYTES else 0
+    for view in views:
+        while done < view.nbytes:
+            done += os.write(descriptor, view.cast("B")[done : done + _WRITE_BYTES])
+        done -= view.nbytes
 
 
 def _beside(target: str) -> str:
