@@ -36,6 +36,13 @@ def pytest_runtest_makereport():
     return forbid_skip((yield))
 
 
+def pytest_ignore_collect(collection_path, config):
+    """Importing the other modules takes longer than these tests, and reports skips that are not theirs."""
+    if config.option.markexpr == "fluid_reference" and collection_path.match("test_*.py"):
+        return "mark.fluid_reference" not in collection_path.read_text() or None
+    return None
+
+
 def pytest_collection_modifyitems(config, items):
     def runs_here(item):
         return all(mark.args == ("{}.{}".format(*PYTHON),) for mark in item.iter_markers("ci_python"))

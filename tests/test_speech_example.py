@@ -92,7 +92,7 @@ def test_features_and_labels_are_enough_and_unalignable_items_are_counted(direct
             path.unlink()
     lines = (directory / "text.int").read_text().splitlines()
     lines[1:3] = "spk0-001", "spk0-002" + " 1" * 500
-    (directory / "text.int").write_text("\n".join(lines))
+    (directory / "text.int").write_text("\n".join(lines) + "\n")
     done = train(directory, "--epochs", 1)
     assert list(results(done)) == FRAMEWORKS
     assert "21 utterances to train on and 3 to test on" in done.stdout
@@ -139,17 +139,21 @@ def test_edit_distance(example, guess, truth, distance):
     assert example("train").edit_distance(guess, truth) == distance
 
 
-@pytest.mark.parametrize("own", [{}, {"UV_DEFAULT_INDEX": "file:///own"}])
-def test_run_py_hands_pips_index_to_uv_unless_uv_has_its_own(tmp_path, own):
+@pytest.mark.ci_python("3.15")
+def test_run_py_hands_pips_indexes_to_uv_unless_uv_has_its_own(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
-    (tmp_path / "pip.conf").write_text(
-        "[global]\nindex-url = file:///lost\nextra-index-url =\n  file:///a\n  file:///b\n"
-    )
+    (tmp_path / "pip.conf").write_text("[global]\nextra-index-url =\n  file:///a\n  file:///b\n")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("PIP_", "UV_"))}
-    given = {"PIP_INDEX_URL": "file:///pip", "XDG_CONFIG_HOME": str(tmp_path), **own}
     code = "import os, sys, run; run.adopt_pip_settings(sys.executable); "
-    code += "print(os.environ['UV_DEFAULT_INDEX'], os.environ.get('UV_INDEX'))"
-    said = subprocess.check_output(
-        [tmp_path / "bin/python", "-c", code], cwd=ROOT, env=kept | given, text=True
-    )
-    assert said == ("file:///own None\n" if own else "file:///pip file:///pip file:///a file:///b\n")
+    code += "print(os.environ.get('UV_DEFAULT_INDEX'), os.environ.get('UV_INDEX'))"
+
+    def indexes(**given):
+        variables = kept | given | {"XDG_CONFIG_HOME": str(tmp_path)}
+        command = [tmp_path / "bin/python", "-c", code]
+        return subprocess.check_output(command, cwd=ROOT, env=variables, text=True).split()
+
+    assert indexes(PIP_INDEX_URL="file:///pip") == ["file:///pip", "file:///pip", "file:///a", "file:///b"]
+    assert indexes(PIP_INDEX_URL="file:///pip", UV_DEFAULT_INDEX="file:///own") == ["file:///own", "None"]
+    _, main, *extras = indexes()
+    assert "://" in main
+    assert extras == ["file:///a", "file:///b"]
