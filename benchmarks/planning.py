@@ -56,7 +56,8 @@ def cases(_: Path) -> Iterator[Case | str]:
         spent = cost(partial(planned, lengths, cap, 1024))
         order, offsets, steps = planned(lengths, cap, 1024)
         work = (np.diff(offsets) * np.maximum.reduceat(lengths[order], offsets[:-1]))[steps]
+        waiting = work.max(1).sum() / work.mean(1).sum() - 1
         yield (
             f"plan {count:,} items for 1,024 ranks: {spent.wall:.2f} s, {spent.peak_mb:.0f} MB; "
-            f"{len(steps)} steps on every rank; waiting for the slowest adds {work.max(1).sum() / work.mean(1).sum() - 1:.2%}"
+            f"{len(steps)} steps on every rank; waiting for the slowest adds {waiting:.2%}"
         )

@@ -20,8 +20,8 @@ from collections import deque
 import feeders
 from benchmarks.harness import cost
 def epoch(spec):
-    loader = feeders.Loader({"x": feeders.open(spec)}, max_frames=25_000, shuffle=True, feed=lambda b: b["x"].padded())
-    deque(loader, 0)
+    fields = {"x": feeders.open(spec)}
+    deque(feeders.Loader(fields, max_frames=25_000, shuffle=True, feed=lambda b: b["x"].padded()), 0)
 def lookup(spec):
     table = feeders.open(spec)
     table[next(iter(table))]
@@ -49,9 +49,10 @@ def cases(folder: Path) -> Iterator[Case | str]:
         for count in counts:
             scp = corpus(folder / "feats", count, *shape)
             spent, size = measured("epoch", scp), (folder / "feats.ark").stat().st_size / 1e6
-            yield f"an epoch of {count:,} items, {size:,.0f} MB: {spent['wall']:.2f} s, {spent['peak_mb']:.0f} MB of memory"
+            yield f"{count:,} items, {size:,.0f} MB: {spent['wall']:.2f} s, {spent['peak_mb']:.0f} MB peak"
     yield f"the first batch of {count:,} items comes {first_batch(scp):.2f} s after `import feeders`"
-    yield f"an open scp of {count:,} lines peaks at {measured('lookup', scp)['peak_mb'] * 2**20 / count:.0f} bytes a key"
+    each = measured("lookup", scp)["peak_mb"] * 2**20 / count
+    yield f"opening an scp of {count:,} lines peaks at {each:.0f} bytes a key"
     key, spec = "speaker01666-utterance0500000", f"scp:{scp}"
     peers = {
         "kaldi_native_io": lambda: np.array((_ := kaldi_native_io.RandomAccessFloatMatrixReader(spec))[key])

@@ -51,7 +51,9 @@ def test_only_the_last_step_imports_a_framework():
 
 
 def test_the_public_names_load_no_heavy_library():
-    program = "import sys; from feeders import *; import feeders.compat, feeders.parity, feeders.port; print(*sys.modules)"
+    program = (
+        "from feeders import *; from feeders import compat, parity, port; import sys; print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"torch", "paddle", "h5py", "PIL", "numba"} & set(loaded)
 

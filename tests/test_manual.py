@@ -15,8 +15,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from examples.speech.synthetic import write_directory
 from support import ROOT
+
+from examples.speech.synthetic import write_directory
 
 # These two have tests of their own, which need Fluid and its recordings.
 PAGES = [

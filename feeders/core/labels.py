@@ -20,7 +20,7 @@ def integers_as(field: Any, dtype: DTypeLike, name: str) -> Any:
     if field.dtype == dtype:
         return field
     if not np.can_cast(field.dtype, dtype):
-        values, bounds = field.values if isinstance(field, Ragged) else field, np.iinfo(dtype)  # type: ignore[type-var]
+        values, bounds = field.values if isinstance(field, Ragged) else field, np.iinfo(dtype)
         for value in (values.min(), values.max()) if values.size else ():
             if not bounds.min <= int(value) <= bounds.max:
                 raise DataError(f"field {name!r} holds {value}, which does not fit {bounds.dtype}")
@@ -38,7 +38,7 @@ def label_ids(field: Any, name: str) -> tuple[Ints, Ints]:
         hint = ". Turn text into ids with feeders.Symbols" * (field.dtype.kind in "OU")
         raise DataError(f"the label field {name!r} holds {field.dtype}, not integers{hint}")
     values: Array = integers_as(field, np.int64, name).values
-    return np.require(values.reshape(-1), requirements="CW"), np.array(field.offsets)
+    return np.require(values.reshape(-1), requirements=["C", "W"]), np.array(field.offsets)
 
 
 def check_fields(wanted: Iterable[str], fields: Iterable[str]) -> None:

@@ -84,9 +84,10 @@ def ordered[A, R](
     try_inline: bool = False,
     ahead: int = 2,
 ) -> Generator[R]:
-    """`map`, at most `ahead` results a thread ahead. An error is raised in its turn. Closing ends the threads.
+    """`map`, at most `ahead` results a thread ahead. An error is raised in its turn.
 
-    Each thread calls `setup` first. With `try_inline`, threads start only once the work proves slow.
+    Closing ends the threads. Each thread calls `setup` first. With `try_inline`, they start only once the
+    work proves slow.
     """
     arguments = iter(arguments)
     if threads == 0:

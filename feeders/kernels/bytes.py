@@ -11,6 +11,7 @@ from feeders.kernels.jit import Array, helper
 
 TAB, LF, CR, SPACE = 9, 10, 13, 32
 ZERO, MINUS, PLUS, DOT, COLON, COMMA, SEMICOLON, OPEN, CLOSE, BAR, SLASH = b"0-+.:,;[]|/"
+wide: Any = np.int64  # Keeps Numba from narrowing a value, or compiling a callee for each literal.
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -10,7 +10,7 @@ import numpy as np
 
 from feeders.kernels import files
 from feeders.kernels import record as r
-from feeders.kernels.bytes import digest, i32_at, tag, u16_at, u64_at
+from feeders.kernels.bytes import digest, i32_at, tag, u16_at, u64_at, wide
 from feeders.kernels.jit import Array, helper, kernel
 from feeders.limits import RECORD_BYTES
 
@@ -52,25 +52,25 @@ def _parse(buf: Array, record: Any) -> bool:
         at, stop, head = 16, 16 + i32_at(buf, 8), 8
     elif i32_at(buf, 0) == _VERSION_2 and buf[5] & 3 < 2:
         at, head = 6 + (16 if buf[5] & 32 else 0) + (4 if buf[5] & 16 else 0), 6 if buf[5] & 4 else 4
-        length = u16_at(buf, at) if buf[5] & 1 else np.int64(buf[at])
+        length = u16_at(buf, at) if buf[5] & 1 else wide(buf[at])
         at += 2 if buf[5] & 1 else 1
         stop = at + length
     else:
         return False
     rank = rows = cols = data = size = number = -1
     while at + head <= min(stop, len(buf)):
-        name, skip = (u16_at(buf, at), 2) if head == 8 else (np.int64(buf[at]), 1)
+        name, skip = (u16_at(buf, at), 2) if head == 8 else (wide(buf[at]), 1)
         message = buf[at + head : at + head + u16_at(buf, at + skip)]
         if len(message) >= 12 and not buf[at + skip + 2] & _SHARED:
             if name == _SPACE and 1 <= message[0] <= 2 and 1 <= message[1] <= 2:
                 first = 8 if message[0] == 1 else 4
                 if len(message) >= first + 8 * message[1]:
-                    rank, rows = np.int64(message[1]), np.int64(u64_at(message, first))
-                    cols = np.int64(u64_at(message, first + 8)) if rank == 2 else 1
+                    rank, rows = wide(message[1]), wide(u64_at(message, first))
+                    cols = wide(u64_at(message, first + 8)) if rank == 2 else 1
             elif name == _TYPE:
                 number = _type_of(message)
             elif name == _LAYOUT and len(message) >= 18 and 3 <= message[0] <= 4 and message[1] == 1:
-                data, size = np.int64(u64_at(message, 2)), np.int64(u64_at(message, 10))
+                data, size = wide(u64_at(message, 2)), wide(u64_at(message, 10))
         at += head + u16_at(buf, at + skip)
     if min(rank, number, rows - 1, cols - 1, data - r.LEAD) < 0 or max(rows, cols) >= 1 << 31:
         return False

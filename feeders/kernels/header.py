@@ -21,6 +21,7 @@ from feeders.kernels.bytes import (
     skip_blanks,
     stack_bytes,
     u64_at,
+    wide,
 )
 from feeders.kernels.jit import Array, helper
 from feeders.kernels.npy import is_npy, parse_npy
@@ -151,7 +152,7 @@ def _text(buf: Array, final: bool, kind: int, record: Any, none: Array) -> tuple
         record.codec = r.TEXT_PAIRS
         return fault, end
     if taken == r.INT_VECTOR:
-        fault, end, record.rows = text.walk_ints(line, np.int64(0), none.view(np.int32))
+        fault, end, record.rows = text.walk_ints(line, wide(0), none.view(np.int32))
         record.codec = r.TEXT_INTS
         if not fault or kind != r.ANY:
             return fault, end

@@ -19,6 +19,7 @@ from feeders.kernels.bytes import (
     is_digit,
     is_space,
     is_word,
+    wide,
 )
 from feeders.kernels.jit import Array, brief, helper, kernel
 from feeders.kernels.keys import number_of
@@ -48,8 +49,8 @@ def split(buf: Array, number: int, spans: Array, keyed: bool) -> tuple[int, int,
     """
     at = count = 0
     while at < len(buf):
-        found = np.int64(libc.memchr(buf[at:].ctypes.data, LF, len(buf) - at))
-        stop = found - np.int64(buf.ctypes.data) if found else len(buf)
+        found = wide(libc.memchr(buf[at:].ctypes.data, LF, len(buf) - at))
+        stop = found - wide(buf.ctypes.data) if found else len(buf)
         number, start, at = number + 1, at, stop + 1
         if stop - start > LINE_BYTES:
             return count, number, r.LONG_LINE
@@ -99,7 +100,7 @@ def locate(buf: Array, starts: Array, stops: Array, offsets: Array, ranges: Arra
             while at > start and buf[at] != OPEN:
                 at -= 1
             part, ranged = buf[at + 1 : stop - 1], True
-            ranges[i, 0], ranges[i, 1], end = _bounds(part, np.int64(0))
+            ranges[i, 0], ranges[i, 1], end = _bounds(part, wide(0))
             if end < len(part) and part[end] == COMMA:
                 ranges[i, 2], ranges[i, 3], end = _bounds(part, end + 1)
             if end < len(part) or at == start or ranges[i, 2] == BAD_RANGE:

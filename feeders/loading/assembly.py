@@ -31,7 +31,7 @@ class Assembler:
     transform: Transform | None
     seed: int
 
-    def __call__(self, items: Ints, epoch: int) -> tuple[Any, int, Ints | None]:
+    def __call__(self, epoch: int, items: Ints) -> tuple[Any, int, Ints | None]:
         """What to yield, the count of its items, and the lengths of the first field."""
         batch = self._gather(items)
         if self.transform:

@@ -53,7 +53,7 @@ class Collate:
     assemble: Assembler
 
     def __call__(self, indices: Sequence[Index]) -> Any:
-        return self.assemble(np.array([item for _, item in indices]), indices[0][0])[0]
+        return self.assemble(indices[0][0], np.array([item for _, item in indices]))[0]
 
 
 def parts(loader: Loader) -> tuple[Any, BatchSampler, Collate]:

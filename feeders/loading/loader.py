@@ -12,6 +12,7 @@ import numpy as np
 
 from feeders.core import prefetch
 from feeders.core.labels import CTC
+from feeders.core.memory import Pool
 from feeders.core.types import Ints
 from feeders.loading import group
 from feeders.loading.assembly import Assembler, Feeder, Transform, samples
@@ -29,7 +30,7 @@ def _ctc_rule(given: Mapping[str, Any] | None, feed: Feeder | None) -> CTC | Non
             return None
         given = feed.keywords  # type: ignore[union-attr]
     named = {name: value for name, value in given.items() if name in CTC.__annotations__}
-    return CTC(**{"empty": given.get("layout") != "padded"} | named)
+    return replace(CTC(empty=given.get("layout") != "padded"), **named)
 
 
 class Loader:
@@ -151,8 +152,10 @@ class Loader:
         self._agree()
         cursor, batches = self._begin()
         single = self._threads is None and self._settings.batch_size == 1
-        work = partial(assemble, epoch=cursor.epoch)
-        with closing(prefetch.ordered(work, batches, self._threads, group.thread_setup(), single)) as results:
+        pool = Pool()
+        work = partial(pool.run, assemble, cursor.epoch)
+        results = prefetch.ordered(work, batches, self._threads, group.thread_setup(), single)
+        with closing(pool), closing(results):
             for *result, count, lengths in results:
                 cursor.position += 1
                 stats._count(count, lengths)

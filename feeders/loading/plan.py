@@ -140,8 +140,8 @@ class Planner:
         steps = -(-batches // self._world)
         if steps * self._world > items:
             raise DataError(
-                f"{items:,} items are too few for {self._world:,} ranks: they fill {batches:,} batches, which "
-                f"can't be split into {steps:,} for each rank. Use fewer ranks, or larger batches"
+                f"{items:,} items are too few for {self._world:,} ranks: they fill {batches:,} batches, "
+                f"which can't be split into {steps:,} for each rank. Use fewer ranks, or larger batches"
             )
         return steps
 

@@ -22,7 +22,8 @@ class Stream:
         (self._name, pairs), *others = fields.items()
         self._pairs: Iterator[Any] | None = iter(pairs.items() if isinstance(pairs, Mapping) else pairs)
         self._lookups = {name: Table(source_of(table, f"the field {name!r}")) for name, table in others}
-        self._options, self.stats = {"bucket": True} | options, Stats()
+        self._options: dict[str, Any] = {"bucket": True} | options
+        self.stats = Stats()
         self._loader({})  # Wrong options fail now.
         size = options.get("batch_size") or 1
         self._buffer = -(-whole(buffer, "buffer", 1) // size) * size

@@ -75,7 +75,7 @@ def join(items: Sequence[Any], name: Namer, axis: int = 0) -> Any:
     for i, array in enumerate(arrays):
         if array.size and not -array.ndim <= axis < array.ndim:
             raise DataError(
-                f"key {name(i)!r} has shape {array.shape}, with no axis {axis}. Wrap the field in feeders.dense"
+                f"key {name(i)!r} has shape {array.shape}, with no axis {axis}. Wrap it in feeders.dense"
             )
         if array.size:
             at = axis % array.ndim

@@ -42,7 +42,7 @@ class Place(NamedTuple):
 
 @dataclass(slots=True)
 class Content:
-    """`read(first, count)` gives steps of the item. If its values lie plainly at `data`, kernels read them."""
+    """`read(first, count)` gives some steps. If the values lie plainly at `data`, kernels read them."""
 
     dtype: np.dtype[Any]
     shape: tuple[int, ...]

@@ -10,8 +10,12 @@ from feeders.readers.files import Files
 
 FAULTS = {
     r.CUT: "the file ends inside this record: it was cut short, or its header claims too much",
-    r.CUT_LINE: "the file ends inside a key or a line, so it was cut short. If it is whole, end it with a line break",
-    r.BAD_KEY: "there is no key here, but a control code. Is this a Kaldi archive, and is the record before it whole?",
+    r.CUT_LINE: (
+        "the file ends inside a key or a line, so it was cut short. If it is whole, end it with a line break"
+    ),
+    r.BAD_KEY: (
+        "there is no key here, but a control code. Is this a Kaldi archive, and is the last record whole?"
+    ),
     r.LONG_KEY: f"the key is longer than the limit of {limits.KEY_BYTES} bytes",
     r.LONG_LINE: f"the line is longer than the limit of {limits.LINE_BYTES >> 20} MiB",
     r.TOO_BIG: f"the record is larger than the limit of {limits.RECORD_BYTES >> 30} GiB",
@@ -60,7 +64,8 @@ def _unreadable(path: str) -> str:
             open(path, "rb").close()
             return f"reading its {status.st_size} bytes failed"
     except OSError as error:
-        return f"{path} can't be opened: {error.strerror}. Relative paths start at `root`, or the working directory"
+        hint = "Relative paths start at `root`, or the working directory"
+        return f"{path} can't be opened: {error.strerror}. {hint}"
     return f"{path} is not a regular file"
 
 

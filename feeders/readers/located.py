@@ -56,7 +56,7 @@ class Located(RecordSource):
             self.kind = kind
 
     def locate(self, rows: Ints) -> Array:
-        """Records with `file`, `offset` and perhaps `size`; FOREIGN where only `content` can find the item."""
+        """Records with `file`, `offset` and perhaps `size`; FOREIGN where only `content` can find it."""
         return np.zeros(len(rows), r.RECORD)
 
     def narrow(self, rows: Ints, records: Array, on_fault: OnFault) -> None:

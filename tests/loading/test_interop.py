@@ -88,6 +88,7 @@ def test_lightning_resumes_from_its_checkpoints(tmp_path, when):
 
     whole = fit(tmp_path / "whole")
     assert sum(map(len, whole)) == 3 * 14
-    assert len(saved := list((tmp_path / "whole").iterdir())) >= 3
+    saved = list((tmp_path / "whole").iterdir())
+    assert len(saved) >= 3
     for path in saved:
         assert fit(tmp_path / path.stem, path) == whole[int(path.stem.removeprefix("step=")) :], path.stem

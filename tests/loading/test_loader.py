@@ -189,3 +189,16 @@ def test_reader_convention():
     reader = Loader(fields, batch_size=3, feed=partial(pytest.fail, "unused")).reader
     assert [len(samples) for samples in reader()] == [3, 2]
     np.testing.assert_equal(next(reader())[1], (fields["feats"]["u0001"], fields["label"]["u0001"]))
+
+
+def test_memory_is_reused_only_after_the_last_view_of_it_is_gone():
+    torch, verbs = pytest.importorskip("torch"), pytest.importorskip("feeders.torch")
+    kept, places = [], set()
+    for step, feed in enumerate(
+        Loader({"x": frames([500] * 200, 80)}, batch_size=2, feed=verbs.feed, threads=2)
+    ):
+        places.add(feed["x"].data_ptr())
+        if step % 10 == 0:
+            kept.append(feed["x"][1, -1] if step % 20 else feed["x"].numpy()[1, -1])
+    assert len(places) < 25
+    assert [int(torch.as_tensor(row)[0]) for row in kept] == list(range(2, 200, 20))

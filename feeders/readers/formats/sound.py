@@ -12,8 +12,8 @@ from feeders.limits import RECORD_BYTES
 from feeders.readers.content import Content, Place
 
 _MAGIC = re.compile(
-    rb"RIF[FX]|RF64|riff|fLaC|OggS|NIST_1A\n|FORM|caff|\.snd|dns\.|ID3[\2-\4]|\xff[\xe0-\xfd]|Creative Voice|MATLAB|2BIT"
-    rb"|\x64\xa3|\0[\1-\7]\xa3\x64| paf|fap |PVF1|ALawSound|Extended Inst|\xf0\x7e"
+    rb"RIF[FX]|RF64|riff|fLaC|OggS|NIST_1A\n|FORM|caff|\.snd|dns\.|ID3[\2-\4]|\xff[\xe0-\xfd]"
+    rb"|Creative Voice|MATLAB|2BIT|\x64\xa3|\0[\1-\7]\xa3\x64| paf|fap |PVF1|ALawSound|Extended Inst|\xf0\x7e"
 )
 _LOSSY = ("VORBIS", "OPUS", "MPEG_LAYER_I", "MPEG_LAYER_II", "MPEG_LAYER_III")
 _SHORT = re.compile(r"^\s*(?:SSND|data|Data Size|Riff size|riff)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)

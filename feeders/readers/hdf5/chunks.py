@@ -20,7 +20,7 @@ def inflated(
     fetch: Callable[[int, int], bytes],
     steps: range,
 ) -> Array | None:
-    """These steps of a dataset; None unless all its chunks are there and were just gzipped, or shuffled too."""
+    """These steps of a dataset; None unless all its chunks are there, gzipped and perhaps shuffled."""
     plan, chunks = dataset.get_create_plist(), list[Any]()
     filters = [plan.get_filter(i)[0] for i in range(plan.get_nfilters())]
     if filters not in ([_DEFLATE], [_SHUFFLE, _DEFLATE]):

@@ -52,7 +52,7 @@ class _Scan:
         )
 
     def through(self, files: Files, at: int, final: bool, shift: int = 0) -> Iterator[Block]:
-        """The blocks of whole records from `at` on. Leaves `at` at the first that is not, or None at the end."""
+        """The blocks of whole records from `at` on. Leaves `at` after them, or None at the end."""
         self.at: int | None = at
         if not self.kind:
             for most in (1, SAMPLE):

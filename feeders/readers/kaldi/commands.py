@@ -17,7 +17,8 @@ from feeders.readers.streams import BLOCK
 _KEPT_BYTES = 256 << 20
 _SPECIAL = r"""\s'"`$\\*?\[\]{}()<>|&;~#!"""
 _PLAIN = re.compile(
-    rf"(?:[^{_SPECIAL}=]*/)?(?P<program>cat|flac|sph2pipe)(?P<options>(?:\s+(?:-[-a-z]+|-c ?[12]|-f (?:wav|rif)))*)"
+    rf"(?:[^{_SPECIAL}=]*/)?(?P<program>cat|flac|sph2pipe)"
+    r"(?P<options>(?:\s+(?:-[-a-z]+|-c ?[12]|-f (?:wav|rif)))*)"
     rf"""\s+(?:(?P<bare>[^-{_SPECIAL}][^{_SPECIAL}]*)|'(?P<single>[^-'][^']*)'|"(?P<double>[^-"`$\\][^"`$\\]*)")\s*\|"""
 )
 _FLAC = {"--stdout": "c", "--decode": "d", "--silent": "s", "--totally-silent": "s"}

@@ -68,6 +68,28 @@ def resolve(paths: Keys, root: str) -> tuple[Keys, Ints]:
     return resolved, resolved.add(*kernels.lines.prefixed(prefix, *paths.spans()))
 
 
+class _Commands:
+    """The commands among a list's entries. A plain one is read as its file; the others must be run."""
+
+    def __init__(self, entries: Entries, commands: Ints, runner: Runner) -> None:
+        self._paths, self._entry, self._runner = entries.paths, entries.file, runner
+        count, plain = len(entries.paths), dict[int, str]()
+        runs, channels, files = np.zeros(count, bool), np.full(count, -1), np.arange(count)
+        for number, command in zip(commands.tolist(), self._paths.names(commands), strict=True):
+            form = plain_form(command)
+            if not form or (runner.allowed and "sph2pipe" in command and runner.is_shortened(form[0])):
+                runs[number] = True
+            else:
+                plain[number], channels[number] = form
+        files[list(plain)] = self._paths.add(*packed(plain.values()))
+        self.runs, self.channel, self.file = runs[self._entry], channels[self._entry], files[self._entry]
+        self.any_run = bool(runs.any())
+
+    def output(self, row: int) -> tuple[str, bytes]:
+        command = self._paths[self._entry[row]]
+        return command, self._runner.output(command)
+
+
 class Script(Located):
     """The items that a list points at. With no `runner`, every entry is a path, whatever it ends in."""
 
@@ -80,69 +102,41 @@ class Script(Located):
         dtype: Any,
         runner: Runner | None = None,
     ) -> None:
-        self._lines, self._ranges, self._runner = entries.lines, entries.ranges, runner
-        self._offset, self._written = entries.offset, entries.paths
-        self._entry = self._plain = self._channel = None
-        file, paths = entries.file, entries.paths
-        blob, _, stops = paths.spans()
-        if runner and len(commands := np.flatnonzero(blob[stops - 1] == _BAR)):
-            self._entry, file = file, self._unwrap(commands)[file]
-        paths, numbers = resolve(paths, root)
-        self._file = numbers.astype(np.int32)[file]
+        self._lines, self._ranges, self._offset = entries.lines, entries.ranges, entries.offset
+        blob, _, stops = entries.paths.spans()
+        piped = (blob[stops - 1] == _BAR).nonzero()[0]
+        self._commands = _Commands(entries, piped, runner) if runner and len(piped) else None
+        paths, numbers = resolve(entries.paths, root)
+        self._file = numbers.astype(np.int32)[self._commands.file if self._commands else entries.file]
         archives = np.zeros(len(paths), bool)
         archives[self._file[self._offset > 0]] = True
-        super().__init__(name, entries.keys, Files(paths, np.flatnonzero(archives).tolist()), kind, dtype)
-
-    def _unwrap(self, commands: Ints) -> Ints:
-        """Give each plain command the number of its file, and note which of the others must be run."""
-        paths, count = self._written, len(self._written)
-        forms = {
-            n: form
-            for n, name in zip(commands.tolist(), paths.names(commands), strict=True)
-            if (form := plain_form(name))
-        }
-        numbers, self._plain, self._channel = np.arange(count), np.ones(count, bool), np.full(count, -1)
-        self._plain[commands] = False
-        self._plain[list(forms)] = True
-        self._channel[list(forms)] = [channel for _, channel in forms.values()]
-        numbers[list(forms)] = paths.add(*packed(path for path, _ in forms.values()))
-        if self._runner and self._runner.allowed:
-            for number, (path, _) in forms.items():
-                if "sph2pipe" in paths[number] and self._runner.is_shortened(path):
-                    self._plain[number], self._channel[number] = False, -1
-        return numbers
+        super().__init__(name, entries.keys, Files(paths, archives.nonzero()[0].tolist()), kind, dtype)
 
     def where(self, row: int) -> str:
         return f"{self.name}, line {self._lines[row]}, key {self.keys[row]!r}"
 
     def locate(self, rows: Ints) -> Array:
         records = kernels.index.locate(self._file, self._offset, rows)
-        if self._entry is not None and self._plain is not None:
-            records["codec"][~self._plain[self._entry[rows]]] = r.FOREIGN
+        if self._commands:
+            records["codec"][self._commands.runs[rows]] = r.FOREIGN
         return records
 
     def content(self, row: int, record: Any) -> Content:
-        if (
-            self._runner
-            and self._entry is not None
-            and self._plain is not None
-            and not self._plain[self._entry[row]]
-        ):
-            command = self._written[self._entry[row]]
-            return content_of(command, self._runner.output(command), self._given, self.dtype)
+        if self._commands and self._commands.runs[row]:
+            return content_of(*self._commands.output(row), self._given, self.dtype)
         return super().content(row, record)
 
     def each[T](
         self, function: Callable[[int], T], positions: list[int], decoding: bool = False
     ) -> Iterator[T]:
-        if self._plain is None or self._plain.all() or len(positions) < 2:
-            return super().each(function, positions, decoding)
-        return prefetch.ordered(function, positions, min(2 * (os.process_cpu_count() or 1), 16))
+        if self._commands and self._commands.any_run and len(positions) > 1:
+            return prefetch.ordered(function, positions, min(2 * (os.process_cpu_count() or 1), 16))
+        return super().each(function, positions, decoding)
 
     def narrow(self, rows: Ints, records: Array, on_fault: OnFault) -> None:
-        if self._channel is not None and self._entry is not None:
+        if self._commands:
             channels = np.full((len(rows), 4), -1)
-            channels[:, 2:] = self._channel[self._entry[rows], None]
+            channels[:, 2:] = self._commands.channel[rows, None]
             self._apply(channels, records, on_fault)
         if self._ranges is not None:
             self._apply(self._ranges[rows], records, on_fault)

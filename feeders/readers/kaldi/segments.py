@@ -100,6 +100,7 @@ class Segments(RecordSource):
     def _misfit(self, row: int, record: Any) -> str:
         (start, end, channel), recording = self._times[row], self._recordings.keys[self._rows[row]]
         if channel >= record["width"]:
-            return f"the recording {recording!r} has no channel {channel:.0f}: it has {record['width']}, counted from 0"
+            has = f"it has {record['width']}, counted from 0"
+            return f"the recording {recording!r} has no channel {channel:.0f}: {has}"
         seconds = record["count"] / max(record["rate"], 1)
         return f"{start:g} to {end:g} s lies outside the recording {recording!r}, which lasts {seconds:g} s"
