@@ -127,7 +127,7 @@ def _convolve(x: Tensor, taps: Tensor) -> Tensor:
         image, kernel = x[None, None].permute(0, 3, 1, 2), taps[None].permute(3, 2, 0, 1)
         return F.conv2d(image, kernel).permute(0, 2, 3, 1).flatten(0, 2)
     first, *rest = taps
-    out = x[:count] @ first
+    out: Tensor = x[:count] @ first
     for shift, tap in enumerate(rest, 1):
         out = torch.addmm(out, x[shift : shift + count], tap)
     return out
@@ -163,7 +163,7 @@ def sequence_conv(
     gap = max(-start, start + filter_size - 1)
     slots = spans(x.levels[-1][:-1] + gap * np.arange(1, len(lengths) + 1), lengths)
     spaced = rows.place(x.values, slots, max(total + gap * (len(lengths) + 1), filter_size))
-    out = rows.pick(_convolve(spaced, weight.unflatten(0, (filter_size, columns))), slots + start)
+    out = rows.pick(_convolve(spaced, torch.unflatten(weight, 0, (filter_size, columns))), slots + start)
     out = out if bias is None else out + bias.flatten().to(out.dtype)
     return x.with_values(activation(act or "identity")(out))
 
