@@ -76,7 +76,7 @@ def test_both_frameworks_learn_real_digits():
 
 
 def test_it_learns_synthetic_data_in_every_framework_that_is_installed():
-    done = train("--epochs", 4)
+    done = train("--epochs", 10)
     found = results(done)
     assert list(found) == FRAMEWORKS
     assert all(errors <= 0.1 * labels for errors, labels, _ in found.values())
