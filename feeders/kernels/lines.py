@@ -1,7 +1,5 @@
 """Lists of lines: keys, scp entries and tokens."""
 
-from typing import Any
-
 import numpy as np
 
 from feeders.kernels import libc
@@ -22,7 +20,6 @@ from feeders.kernels.bytes import (
     wide,
 )
 from feeders.kernels.jit import Array, brief, helper, kernel
-from feeders.kernels.keys import number_of
 from feeders.kernels.numbers import get_float, get_integer
 from feeders.limits import KEY_BYTES, LINE_BYTES
 
@@ -137,38 +134,6 @@ def columns(buf: Array, starts: Array, stops: Array, firsts: Array, numbers: Arr
     return counts, -1
 
 
-@helper
-def _token(buf: Array, at: int, stop: int, by_character: bool) -> Any:
-    """The end of the word or UTF-8 character at `at`."""
-    at += 1
-    while at < stop and (buf[at] & 0xC0 == 0x80 if by_character else is_word(buf[at])):
-        at += 1
-    return at
-
-
-@kernel
-def encode(
-    blob: Array, offsets: Array, slots: Array, buf: Array, lines: Array, by_character: bool, spaces: bool
-) -> tuple[Array, Array, Array]:
-    """Look up each token of each line. Gives their numbers (-1: unknown, -2: a gap between words, if
-    `spaces`), where each starts, and the offsets of the lines among them."""
-    numbers, starts = np.empty(len(buf), np.int32), np.empty(len(buf), np.int64)
-    ends, count = np.zeros(len(lines), np.int64), 0
-    for i in range(len(lines) - 1):
-        at, stop = lines[i], lines[i + 1]
-        while at < stop:
-            if not is_word(buf[at]):
-                at += 1
-                continue
-            if spaces and count > ends[i] and not is_word(buf[at - 1]):
-                numbers[count], starts[count], count = -2, at - 1, count + 1
-            end = _token(buf, at, stop, by_character)
-            numbers[count], starts[count] = number_of(blob, offsets, slots, buf[at:end]), at
-            at, count = end, count + 1
-        ends[i + 1] = count
-    return numbers[:count], starts[:count], ends
-
-
 @kernel
 def prefixed(prefix: Array, buf: Array, starts: Array, stops: Array) -> tuple[Array, Array, Array]:
     """The paths, with `prefix` before those that are relative."""
@@ -189,5 +154,8 @@ def first_words(buf: Array, lines: Array) -> tuple[Array, Array]:
     for i in range(len(starts)):
         while starts[i] < stops[i] and not is_word(buf[starts[i]]):
             starts[i] += 1
-        stops[i] = min(_token(buf, starts[i], stops[i], False), stops[i])
+        end = starts[i]
+        while end < stops[i] and is_word(buf[end]):
+            end += 1
+        stops[i] = end
     return starts, stops

@@ -11,6 +11,7 @@ from feeders.core.errors import DataError
 from feeders.core.keys import Keys
 from feeders.core.ragged import Ragged
 from feeders.core.types import Array, Ints, PathLike
+from feeders.limits import IMAGE_PIXELS
 from feeders.readers.columns import Cells, Numbers, Strings, read_lines
 from feeders.readers.formats import image
 from feeders.readers.kaldi.script import Entries, Script
@@ -167,8 +168,8 @@ def open_image_list(path: PathLike, root: PathLike | None = None) -> dict[str, T
     bare = ids.starts == ids.stops
     lines.refuse(files.starts == files.stops if bare.all() else bare, "WIDTH HEIGHT FILE ID,ID,...")
     sizes = np.stack([widths.integers(), heights.integers()], 1)
-    wrong = (sizes < 1).any(1) | (sizes.prod(1, np.float64) > image.PIXELS)
-    lines.refuse(wrong, f"for an image of 1 to {image.PIXELS:,} pixels")
+    wrong = (sizes < 1).any(1) | (sizes.prod(1, np.float64) > IMAGE_PIXELS)
+    lines.refuse(wrong, f"for an image of 1 to {IMAGE_PIXELS:,} pixels")
     keys = files.numbered()
     fields = {"pixel": Table(Along(_Pixels(files, keys, request("", root=root).root, sizes), -1))}
     if len(bare) and bare.all():

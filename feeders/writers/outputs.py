@@ -3,10 +3,11 @@
 import fcntl
 import subprocess
 import sys
-import zlib
 from collections.abc import Buffer
 from contextlib import suppress
 from dataclasses import dataclass
+
+from isal import isal_zlib
 
 from feeders.core import shell
 from feeders.core.atomic import Draft
@@ -44,7 +45,7 @@ class Name:
 
     def packed(self, data: Buffer) -> Buffer:
         """What to write for `data`. Gzip's members may follow one another, so each block is its own."""
-        return zlib.compress(data, 4, wbits=31) if self.is_gzip else data
+        return isal_zlib.compress(data, 2, wbits=31) if self.is_gzip else data
 
 
 class Stdout:

@@ -14,9 +14,9 @@ import numpy as np
 from feeders import kernels
 from feeders.core.errors import DataError, require, unopened
 from feeders.core.types import Array
+from feeders.limits import IMAGE_PIXELS
 from feeders.readers.content import Content, Place, steps
 
-PIXELS = 1 << 26
 _METADATA_BYTES = 64 << 20
 
 # Each group names one of Pillow's plugins. No other gets to see a file: some run outside programs.
@@ -66,8 +66,10 @@ def _open(name: str, head: bytes, stream: IO[bytes]) -> Any:
     if not (match := _MAGIC.match(head)):
         raise DataError(f"{name} is not a {_NAMES} image: it starts with {head[:12]!r}")
     image = _plugin(match.lastgroup)(stream)
-    if image.width * image.height > PIXELS:
-        raise DataError(f"{name} is {image.width} x {image.height}, over the limit of {PIXELS:,} pixels")
+    if image.width * image.height > IMAGE_PIXELS:
+        raise DataError(
+            f"{name} is {image.width} x {image.height}, over the limit of {IMAGE_PIXELS:,} pixels"
+        )
     return image
 
 

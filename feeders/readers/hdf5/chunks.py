@@ -49,7 +49,7 @@ def inflated(
 def _unpacked(data: bytes, size: int, offset: int) -> bytes:
     unpacker = isal_zlib.decompressobj()
     try:
-        raw = unpacker.decompress(data, size + 1)
+        raw: bytes = unpacker.decompress(data, size + 1)
     except isal_zlib.error as error:
         raise DataError(f"the chunk at offset {offset} is damaged: {error}") from None
     if len(raw) != size or not unpacker.eof:
