@@ -1,5 +1,5 @@
 """The command line.
 
-`main`, `options`, `terminal` and the five commands are imported for `--help`, so they import NumPy and the
-library only inside functions. The other modules are the commands' parts, and import what they like.
+`main`, `program`, `options`, `terminal` and the five commands are imported for `--help`, so they import NumPy
+and the library only inside functions. The other modules are the commands' parts.
 """

@@ -149,6 +149,8 @@ def inspect(opened: Opened, findings: Findings, *, decode: bool = True, alike: b
     table.lengths = np.concatenate([*lengths, np.full(len(table.keys) - sum(map(len, lengths)), -1)])
     table.layout = _majority(layouts, findings) if alike and layouts else None
     findings.checked[opened.name] = len(table.keys)
+    if opened.whole and not len(table.keys):
+        findings.notes.append(f"{opened.name} holds no items")
     return table
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import feeders
 from examples.speech.synthetic import write_directory
-from feeders.cli.main import run
+from feeders.cli.program import run
 
 PROGRAM = [sys.executable, "-m", "feeders"]
 

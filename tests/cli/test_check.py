@@ -276,3 +276,8 @@ def test_no_damage_gives_a_traceback_or_hides_a_fault(cli, train):
             for field in feeders.open_dir(train, cmvn=True).values():
                 assert len(list(field.values())) == 12
         path.write_bytes(whole)
+
+
+def test_an_empty_table_is_noted(faults):
+    Path("a.scp").touch()
+    assert faults("scp:a.scp")["notes"] == ["a.scp holds no items"]

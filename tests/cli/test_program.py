@@ -17,7 +17,7 @@ from feeders.kernels.record import KINDS
 
 def test_help_loads_nothing_heavy():
     code = """import sys
-from feeders.cli.main import program, run
+from feeders.cli.program import program, run
 assert all(run([*command, "--help"]) == 0 for command in [[], *zip(program.commands)])
 assert not {"numpy", "numba", "rich", "PIL"} & set(sys.modules)"""
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
