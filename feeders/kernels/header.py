@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from feeders.kernels import libc, text
 from feeders.kernels import record as r
-from feeders.kernels import text
 from feeders.kernels.bytes import (
     CLOSE,
     LF,
@@ -25,11 +25,14 @@ from feeders.kernels.bytes import (
 )
 from feeders.kernels.jit import Array, helper
 from feeders.kernels.npy import is_npy, parse_npy
-from feeders.kernels.wave import RIFF, RIFX, parse_wave
-from feeders.limits import RECORD_BYTES
+from feeders.kernels.wave import RIFF, RIFX, parse_wave, unsigned
+from feeders.limits import LINE_BYTES, RECORD_BYTES
 
 _B, _C, _D, _F, _M, _V, _TWO, _THREE = b"BCDFMV23"
 _SPHERE = np.frombuffer(b"NIST_1A\n", np.uint64)[0]  # Audio that starts with a line of text.
+_NPY, _FRAMED_NPY, _FRAMED_AUDIO = (
+    np.frombuffer(mark, np.uint8) for mark in (b"\x93NUMPY", b"NPY", b"AUDIO")
+)
 
 
 @helper
@@ -161,6 +164,52 @@ def _text(buf: Array, final: bool, kind: int, record: Any, none: Array) -> tuple
 
 
 @helper
+def _may_start(buf: Array, mark: Array) -> bool:
+    """Whether they agree as far as both go."""
+    same = True
+    for i in range(min(len(buf), len(mark))):
+        same &= buf[i] == mark[i]
+    return same
+
+
+@helper
+def _frame(buf: Array) -> int:
+    """kaldiio puts `NPY` or `AUDIO`, a count of bytes, and a size in that many, before a whole file.
+
+    Gives where that count stands, or 0.
+    """
+    at = 3 if _may_start(buf, _FRAMED_NPY) else 5 if _may_start(buf, _FRAMED_AUDIO) else 0
+    return at if 0 < at < len(buf) and 1 <= buf[at] <= 7 else 0
+
+
+@helper
+def _framed(buf: Array, left: int, at: int, record: Any) -> tuple[int, int]:
+    start = at + 1 + wide(buf[at])
+    if len(buf) < start + 12:
+        return r.CUT if len(buf) == left else r.MORE, start + 12
+    size = unsigned(buf, at + 1, wide(buf[at]), False)
+    if start + size > left or size > RECORD_BYTES:
+        return r.CUT if start + size > left else r.TOO_BIG, start
+    inner = buf[start : start + size]
+    if is_npy(inner):
+        fault, end = parse_npy(inner, size, record)
+    elif size >= 4 and i32_at(inner, 0) == RIFF:
+        fault, end = parse_wave(inner, size, record)
+    else:
+        return r.NO_RECORD, 0
+    if fault:
+        return fault, start + end
+    record.data += start
+    return r.NO_RECORD if end != size or record.codec == r.FOREIGN else 0, start + end
+
+
+@helper
+def _ends_in_long_line(buf: Array) -> bool:
+    size = LINE_BYTES + 2
+    return len(buf) >= size and not libc.memchr(buf[len(buf) - size :].ctypes.data, LF, size)
+
+
+@helper
 def parse(buf: Array, left: int, kind: int, record: Any) -> tuple[int, int]:
     """Describe any object. `record.data` counts from the start of `buf`."""
     final, none = len(buf) == left, stack_bytes()[:0]
@@ -170,6 +219,9 @@ def parse(buf: Array, left: int, kind: int, record: Any) -> tuple[int, int]:
         return r.CUT if final else r.MORE, 7
     if binary and buf[1] != _B:
         return r.NO_RECORD, 0
+    unsure = len(buf) < 10 and not final
+    if unsure and (_may_start(buf, _NPY) or _may_start(buf, _FRAMED_NPY) or _may_start(buf, _FRAMED_AUDIO)):
+        return r.MORE, 10
     riff = len(buf) >= 4 and (i32_at(buf, 0) == RIFF or i32_at(buf, 0) == RIFX)
     if binary:
         fault, end = _integers(buf, left, kind, record, none) if buf[2] == 4 else _floats(buf, left, record)
@@ -177,10 +229,14 @@ def parse(buf: Array, left: int, kind: int, record: Any) -> tuple[int, int]:
         fault, end = parse_wave(buf, left, record)
     elif is_npy(buf):
         fault, end = parse_npy(buf, left, record)
+    elif _frame(buf):
+        fault, end = _framed(buf, left, _frame(buf), record)
     elif kind == r.AUDIO or (kind == r.ANY and len(buf) >= 8 and u64_at(buf, 0) == _SPHERE):
         return r.CUT if len(buf) < 4 else r.NO_RECORD, 0
     else:
         fault, end = _text(buf, final, kind, record, none)
+        if fault == r.MORE and _ends_in_long_line(buf):
+            return r.LONG_LINE, len(buf) - 1
     if fault == r.MORE and max(end, len(buf)) > RECORD_BYTES:
         return r.TOO_BIG, end
     if fault:

@@ -45,7 +45,7 @@ def walk_floats(buf: Array, final: bool, record: Any, single: bool, out: Array) 
                 rows, cols, col = rows + 1, col, 0
             if byte == CLOSE:
                 return 0, at + 1, rows, cols
-            line = at
+            line = at if byte == LF else line
         elif not is_space(byte):
             value, end = get_float(buf, at, single)
             if end == len(buf):
@@ -67,9 +67,7 @@ def walk_floats(buf: Array, final: bool, record: Any, single: bool, out: Array) 
 def line_end(buf: Array, final: bool) -> tuple[int, int]:
     """Past the LF of a line of text. The last line may have none."""
     at = 0
-    while at < len(buf) and buf[at] != LF:
-        if at > LINE_BYTES:
-            return r.LONG_LINE, 0
+    while at < len(buf) and buf[at] != LF and at <= LINE_BYTES:
         if buf[at] == CR:
             after = skip_blanks(buf, at)
             if after < len(buf) and buf[after] != LF:
@@ -79,6 +77,8 @@ def line_end(buf: Array, final: bool) -> tuple[int, int]:
             at += 1
         else:
             return r.BAD_BYTE, at
+    if at > LINE_BYTES:
+        return r.LONG_LINE, 0
     if at < len(buf):
         return 0, at + 1
     return 0 if final else r.MORE, at

@@ -8,14 +8,16 @@ from feeders.kernels import record as r
 from feeders.kernels.bytes import i32_at, tag
 from feeders.kernels.files import fetch, slot
 from feeders.kernels.jit import Array, helper, kernel
+from feeders.limits import KEY_BYTES
 
 RIFF, RIFX, _WAVE, _FMT, _DATA = map(tag, (b"RIFF", b"RIFX", b"WAVE", b"fmt ", b"data"))
 _BYTES = (1, 2, 3, 4, 4, 8, 1, 1)  # of a sample, by its form
 _BLOCK = 1 << 16
+_NEXT = KEY_BYTES + 5  # the bytes that show whether a key and a wave follow
 
 
 @helper
-def _unsigned(buf: Array, at: int, size: int, big: bool) -> Any:
+def unsigned(buf: Array, at: int, size: int, big: bool) -> Any:
     value = np.int64(0)
     for i in range(size):
         value = value << 8 | np.int64(buf[at + i if big else at + size - 1 - i])
@@ -45,7 +47,7 @@ def parse_wave(buf: Array, left: int, record: Any) -> tuple[int, int]:
     while True:
         if at + 8 > len(buf):
             return r.CUT if at + 8 > left else short, 0
-        name, size = i32_at(buf, at), _unsigned(buf, at + 4, 4, big)
+        name, size = i32_at(buf, at), unsigned(buf, at + 4, 4, big)
         at += 8
         if name == _DATA:
             break
@@ -54,13 +56,13 @@ def parse_wave(buf: Array, left: int, record: Any) -> tuple[int, int]:
                 return r.BAD_WAVE, at
             if at + min(size, 26) > len(buf):
                 return short, 0
-            coding, channels = _unsigned(buf, at, 2, big), _unsigned(buf, at + 2, 2, big)
-            rate, frame = _unsigned(buf, at + 4, 4, big), _unsigned(buf, at + 12, 2, big)
+            coding, channels = unsigned(buf, at, 2, big), unsigned(buf, at + 2, 2, big)
+            rate, frame = unsigned(buf, at + 4, 4, big), unsigned(buf, at + 12, 2, big)
             if coding == 0xFFFE and size >= 26:
-                coding = _unsigned(buf, at + 24, 2, big)
+                coding = unsigned(buf, at + 24, 2, big)
             if not (channels and frame and 0 < rate < 1 << 31):
                 return r.BAD_WAVE, at
-            sample = (_unsigned(buf, at + 14, 2, big) + 7) // 8
+            sample = (unsigned(buf, at + 14, 2, big) + 7) // 8
             form = _sample_form(coding, sample) if frame == sample * channels else -1
             record.cols, record.rate, record.form = channels, rate, r.TABLE if channels > 1 else r.FLAT
         if not name & 0xFF:  # A run of zeros is not a run of empty chunks.
@@ -68,10 +70,13 @@ def parse_wave(buf: Array, left: int, record: Any) -> tuple[int, int]:
         at += size + size % 2
     if not frame:
         return r.BAD_WAVE, at
-    end = _unsigned(buf, 4, 4, big) + 8
+    end = unsigned(buf, 4, 4, big) + 8
     if end == 8 or end == 0xFFFFFFFF + 8 or size == 0xFFFFFFFF or size == 0x7FFFF000 or size == 0:
-        if size == 0 and end == at and left > at and len(buf) > at and _is_next_wave(buf[at:]):
-            left = at
+        if size == 0 and end == at:
+            if _is_next_wave(buf[at : at + _NEXT]):
+                left = at
+            elif len(buf) < min(left, at + _NEXT):
+                return r.MORE, 0
         if left > r.ENDLESS // 2:
             return r.MORE, 0
         size, end = left - at, left
@@ -87,14 +92,14 @@ def _is_next_wave(buf: Array) -> bool:
     """Whether a key and a wave follow, so that a header of no samples means what it says."""
     for at in range(len(buf) - 4):
         if buf[at] <= 32:
-            return bool(at and buf[at] == 32 and i32_at(buf, at + 1) == RIFF)
+            return bool(at and buf[at] == 32 and i32_at(buf, at + 1) in (RIFF, RIFX))
     return False
 
 
 @helper
 def _sample(raw: Array, at: int, form: int, big: bool) -> Any:
     """One sample, on the scale of [-1, 1]."""
-    word = _unsigned(raw, at, _BYTES[form], big)
+    word = unsigned(raw, at, _BYTES[form], big)
     if form == r.U8:
         return (word - 128) / 128
     if form <= r.S32:

@@ -45,7 +45,7 @@ def cut(records: Array, segments: Array) -> int:
         record, (start, end, channel) = records[i], segments[i]
         if record.codec > r.FOREIGN:
             continue
-        seconds = record.count / record.rate
+        seconds = record.count / record.rate if record.rate else 0.0
         if start >= seconds or end > seconds + _OVERSHOOT or not _columns(record, int(channel), int(channel)):
             record.codec, misfits = r.OUTSIDE, misfits + 1
         else:

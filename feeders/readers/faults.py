@@ -45,6 +45,11 @@ class Fault(Exception):
 def _no_record(head: bytes, kind: str | None, listed: bool) -> str:
     if re.match(rb"PKL|\x80[\x02-\x05]", head):
         return "the record is a Python pickle, which is never loaded because it can run code"
+    if re.match(rb"(NPY|AUDIO)[\1-\7]", head):
+        return (
+            "the record is a file that kaldiio's write_function wrapped. Those are read only if they are "
+            "whole, and uncompressed WAV or row-major .npy numbers on one or two axes"
+        )
     if re.match(rb"(\0B)?\s*<Nnet3", head):
         return "the record is an nnet3 example, which is not supported"
     if match := re.match(rb"(?:\0B)?\s*(<\w+>)", head):
@@ -83,7 +88,7 @@ def explain(
     if fault == r.NO_RECORD or (fault in _TEXT_FAULTS and head.startswith((b"PKL\x80", b"\x80"))):
         return f"{place}: {_no_record(head, kind, listed and offset > 0)}"
     if fault == r.WRONG_KIND:
-        found = r.KINDS[record["kind"] & ~r.GUESSED]
+        found = r.KINDS[int(record["kind"]) & ~r.GUESSED]
         return f"{place}: the record is of kind {found!r}, but the table is read as kind={kind!r}"
     word = b"".join(files.read(file, at, 24).split()[:1]).decode(errors="replace")
     return f"{place}: " + FAULTS[fault].format(word=repr(word), rows=record["rows"], cols=record["cols"])

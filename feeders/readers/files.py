@@ -15,6 +15,7 @@ from feeders.core.errors import DataError
 from feeders.core.keys import Keys
 from feeders.kernels.record import BY_NAME, IN_MEMORY
 
+_TRUSTED = 1 << 16
 _held: "weakref.WeakSet[_Descriptor]" = weakref.WeakSet()
 
 
@@ -98,6 +99,8 @@ class Files:
         if fd == IN_MEMORY:
             return bytes(self._owned[0][at : at + size])
         with suppress(OSError, OverflowError):
+            if size > _TRUSTED:  # `pread` allocates all that it is asked for.
+                size = max(0, min(size, self.size(file) - at))
             if fd >= 0:
                 return os.pread(fd, size, at)
             fd = os.open(self.names[file], os.O_RDONLY | os.O_NONBLOCK)

@@ -141,6 +141,8 @@ class Located(RecordSource):
                 content = None if riff else self._inspect(self.locate(np.array([row]))[0])
             if not content:
                 return explain(self.files, record, fault, kind, self.listed)
+            if kind in ("token", "posterior"):
+                return f"the item is of kind {r.KINDS[kind_of(content)]!r}, but the table is of kind {kind!r}"
             if opened is not None:
                 opened[position] = content
             return self.adopt(record, content)

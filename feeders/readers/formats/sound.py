@@ -31,6 +31,18 @@ def _cut_short(sound: Any, place: Place) -> bool:
     return bool(found and int(found[2]) < int(found[1]) < 0x7F000000)
 
 
+def _overstated(sound: Any, place: Place) -> bool:
+    """Whether a length that only silence could pack so small is untrue. A batch is allocated by it."""
+    usual = place.span() * (256 if sound.subtype in _LOSSY else 32)
+    if 4 * sound.frames * sound.channels <= max(usual, 16 << 20) or not sound.seekable():
+        return False
+    try:
+        sound.seek(sound.frames - 1)
+        return not sound.buffer_read(1, "int16") or bool(sound.seek(0))
+    except RuntimeError:
+        return True
+
+
 def to_int16(samples: Array) -> Array:
     """Floats in [-1, 1] on the 16-bit scale."""
     return np.clip(np.rint(np.nan_to_num(samples) * 32768), -32768, 32767).astype(np.int16)
@@ -55,7 +67,7 @@ def inspect(place: Place) -> Content | None:
         raise DataError(f"{place.name} can't be read as audio: {reason}") from None
     if sound.frames >= 1 << 62:
         raise DataError(f"{place.name} does not state its length: it was cut short, or written to a pipe")
-    if _cut_short(sound, place):
+    if _cut_short(sound, place) or _overstated(sound, place):
         raise DataError(f"{place.name} was cut short: it holds fewer samples than it should")
     whole, lossy = place.dtype is not None and place.dtype == np.int16, sound.subtype in _LOSSY
     floats = lossy or not whole or sound.subtype in ("FLOAT", "DOUBLE")

@@ -99,6 +99,8 @@ class Segments(RecordSource):
 
     def _misfit(self, row: int, record: Any) -> str:
         (start, end, channel), recording = self._times[row], self._recordings.keys[self._rows[row]]
+        if not record["rate"]:
+            return f"the recording {recording!r} is not audio"
         if channel >= record["width"]:
             has = f"it has {record['width']}, counted from 0"
             return f"the recording {recording!r} has no channel {channel:.0f}: {has}"
