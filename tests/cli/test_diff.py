@@ -77,11 +77,11 @@ def test_directories_and_keyless_files(cli, train):
 
 def test_memory_holds_no_values_and_no_reports(cli, table):
     peaks = []
-    for count in (600, 600, 2400):
+    for count in (10, 2100, 4200):  # a warm-up, then two sizes that both fill a block of rows
         table("a", {f"u{i}": np.zeros((64, 32), "f") for i in range(count)})
         table("b", {f"u{i}": np.ones((64, 32), "f") for i in reversed(range(count))})
         tracemalloc.start()
         assert cli("diff", "a.scp", "b.scp", "--json").json["differing"] == count
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] - peaks[1] < 1800 * 400  # the two indexes, where an item has 8 KiB
+    assert peaks[2] - peaks[1] < 2100 * 400  # the two indexes, where an item has 8 KiB
