@@ -1,9 +1,10 @@
 """`Located`: items at known places in files, each described when it is first needed."""
 
+import io
 import math
 import threading
 from functools import cached_property
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -13,11 +14,13 @@ from feeders.core.errors import DataError
 from feeders.core.keys import Keys
 from feeders.core.types import Array, Ints
 from feeders.kernels import record as r
+from feeders.limits import KEY_BYTES, LINE_BYTES, RECORD_BYTES
 from feeders.readers import formats
 from feeders.readers.content import Content, Place
-from feeders.readers.faults import explain
+from feeders.readers.faults import FAULTS, explain
 from feeders.readers.files import Files
 from feeders.readers.records import OnFault, Opened, RecordSource
+from feeders.readers.streams import BLOCK
 
 _PART = 1024  # records that a thread describes at a time
 _FORMS = threading.Lock()
@@ -162,6 +165,22 @@ class Located(RecordSource):
             return None
         self.narrow(rows, records, lambda *fault: faults.append(fault))
         return None if faults else records
+
+
+def keyless_bytes(name: str, stream: io.IOBase | IO[bytes]) -> bytearray:
+    """All of a stream that holds one item. If its start is past a limit, the rest is not waited for."""
+    data = bytearray()
+    while block := stream.read(BLOCK):
+        data += block
+        if len(data) > RECORD_BYTES:
+            raise DataError(f"{name} gives more than the limit of {RECORD_BYTES >> 30} GiB")
+        if len(data) - len(block) <= LINE_BYTES + 2 < len(data):
+            start, record = Files.of_memory(name, b"k " + data), np.zeros(1, r.RECORD)
+            key, stop = np.empty(KEY_BYTES, np.uint8), np.zeros(1, np.int64)
+            fault = kernels.index.scan(start.handles, 0, False, r.ANY, record, key, stop)[2]
+            if fault in (r.LONG_LINE, r.TOO_BIG):
+                raise DataError(f"{name}, offset 0: {FAULTS[fault]}")
+    return data
 
 
 def content_of(name: str, data: bytes, kind: str | None, dtype: np.dtype[Any] | None) -> Content:

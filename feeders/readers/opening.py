@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from feeders.core.errors import DataError
 from feeders.core.keys import packed
 from feeders.core.types import PathLike
-from feeders.limits import RECORD_BYTES
 from feeders.readers.files import Files
 from feeders.readers.kaldi.commands import Runner
 from feeders.readers.kaldi.script import Script, parse_entries
 from feeders.readers.lines import Lines
-from feeders.readers.located import Nameless
+from feeders.readers.located import Nameless, keyless_bytes
 from feeders.readers.sources import open_source, read_sources, request
-from feeders.readers.streams import BLOCK, open_input
+from feeders.readers.streams import open_input
 from feeders.readers.table import Table
 from feeders.readers.views import Measured
 
@@ -75,11 +73,7 @@ def load(path: PathLike, *, kind: str | None = None, dtype: DTypeLike | None = N
     with open_input(name, literal=not isinstance(path, str)) as source:
         if source.path:
             return Nameless(name, Files.of_path(source.path), kind, asked.dtype).item(0)
-        data = bytearray()
-        while block := source.read(BLOCK):
-            data += block
-            if len(data) > RECORD_BYTES:
-                raise DataError(f"{source.name} gives more than the limit of {RECORD_BYTES >> 30} GiB")
+        data = keyless_bytes(source.name, source)
         return Nameless(name, Files.of_memory(source.name, data), kind, asked.dtype).item(0)
 
 

@@ -28,8 +28,8 @@ from feeders.readers.streams import Input, open_input
 from feeders.readers.views import View
 
 _FIRST_ENTRY = re.compile(rb"(?:\xef\xbb\xbf)?\s*[^\0- ]+[ \t]+([^\0- \[][^\0-\x08\n]*)(?:\n|$)")
-_AT_OFFSET = re.compile(rb"\S*[./]\S*:\d+(\[\S*\])?")
-_LOCATION = re.compile(rb".*\||(\S*/.*|\S*)(\.[A-Za-z]\w{0,4}(:.+)?|:\d+)(\[\S*\])?")
+_AT_OFFSET = re.compile(rb"[^\s./]*+[./]\S*:\d+(\[\S*\])?")
+_LOCATION = re.compile(rb".*\||([^\s/]*+/.*|\S*)(\.[A-Za-z]\w{0,4}(:.+)?|:\d+)(\[\S*\])?")
 
 
 @dataclass

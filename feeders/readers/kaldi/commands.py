@@ -11,8 +11,7 @@ from typing import Any
 
 from feeders.core import shell
 from feeders.core.errors import DataError
-from feeders.limits import RECORD_BYTES
-from feeders.readers.streams import BLOCK
+from feeders.readers.located import keyless_bytes
 
 _KEPT_BYTES = 256 << 20
 _SPECIAL = r"""\s'"`$\\*?\[\]{}()<>|&;~#!"""
@@ -81,13 +80,7 @@ class Runner:
             assert process.stdout
             try:
                 with process.stdout:
-                    data = bytearray()
-                    while block := process.stdout.read(BLOCK):
-                        data += block
-                        if len(data) > RECORD_BYTES:
-                            raise DataError(
-                                f"{command!r} gives more than the limit of {RECORD_BYTES >> 30} GiB"
-                            )
+                    data = keyless_bytes(repr(command), process.stdout)
                 process.wait()
                 said.seek(max(0, said.seek(0, os.SEEK_END) - 300))
                 shell.check(process, command, " ".join(said.read().decode(errors="replace").split()))
