@@ -163,7 +163,7 @@ class RecordSource(Source):
             values: Array = content.read(int(record["first"]), int(record["count"]))
         except DataError as error:
             raise Fault(position, str(error)) from None
-        if record["width"] == record["cols"] or not len(values):
+        if record["width"] == record["cols"] or values.ndim < 2:
             return values
         values = values[:, record["col"] : record["col"] + record["width"]]
         return values[:, 0] if record["form"] == r.FLAT else values

@@ -179,7 +179,7 @@ LONG_LINES = {
 @pytest.mark.parametrize("case", LONG_LINES)
 def test_a_long_line_is_refused(case, capped):
     table, kind, head, unit = LONG_LINES[case]
-    put(head + unit * (limits.LINE_BYTES // len(unit) + 8) + b"[ 1 ]" * (kind == "matrix") + b"\n")
+    put(head + unit * (limits.LINE_BYTES // len(unit) + 8) + b" [ 1 ]" * (kind == "matrix") + b"\n")
     for name in ("input", endless(head, unit)):
         with capped("limit of 16 MiB"):
             WAYS["read"](f"{table}:{name}", kind=kind)
@@ -376,3 +376,8 @@ def test_files_that_kaldiio_wrapped_are_read(spec):
     kaldiio.save_ark("a.ark", {"a": seeds.ramp(2, 2, 2)}, "a.scp", write_function="numpy")
     with pytest.raises(DataError, match="kaldiio's write_function"):
         WAYS["read"](spec)
+
+
+def test_a_range_of_no_rows_keeps_its_columns():
+    put(seeds.npy(seeds.ramp(3, 2).T), "a.npy")
+    assert feeders.load("a.npy[2:4,1:2]").shape == (0, 2)
