@@ -146,8 +146,10 @@ def beam_init(
 def to_lod(ragged: Ragged | Array, place: Any = None) -> Any:
     """One field as a `DenseTensor` of the same dtype, which on the CPU shares its memory.
 
-    A plain array gives a tensor with no LoD.
+    A plain array gives a tensor with no LoD. Unsigned integers past 8 bits become int64.
     """
+    if ragged.dtype.kind == "u" and ragged.dtype.itemsize > 1:  # Paddle would take uint16 for bfloat16.
+        ragged = layouts.numbers(ragged, "ragged")
     if isinstance(ragged, Ragged):
         return _with_lod(_place(place), ragged)
     return _dense(_place(place), layouts.shareable(ragged))
@@ -182,38 +184,50 @@ def from_padded(tensor: Any, lengths: Any, *, time_major: bool = False) -> Ragge
 
 
 def _unpickled(array: Array, lod: list[list[int]] | None) -> Any:
-    tensor = (_eager if lod is None else _dense)(_CPU, array)
+    """Paddle's workers are in eager mode even if the program is not."""
+    tensor = (_eager if lod is None and paddle.in_dynamic_mode() else _dense)(_CPU, array)
     if lod:
         tensor.set_lod(lod)
     return tensor
 
 
 class _Parcel:
-    """Paddle's `DataLoader` takes mappings apart and drops the LoD, but hands this on as it is."""
+    """A result or an error. Paddle's `DataLoader` would drop a result's LoD, and hang on an error."""
 
-    def __init__(self, result: Any) -> None:
-        self.result = result
+    def __init__(self, content: Any) -> None:
+        self.content = content
 
-    def __getstate__(self) -> bytes:
+    def __reduce__(self) -> tuple[Any, ...]:
         pickler = pickle.Pickler(stream := io.BytesIO())
         pickler.dispatch_table = {
             _DenseTensor: lambda tensor: (_unpickled, (np.array(tensor), tensor.lod())),
             paddle.Tensor: lambda tensor: (_unpickled, (np.array(tensor), None)),
         }
-        pickler.dump(self.result)
-        return stream.getvalue()
+        try:
+            pickler.dump(self.content)
+        except Exception as error:
+            cause = self.content if isinstance(self.content, Exception) else error
+            return _Parcel, (RuntimeError(f"in a worker: {cause!r}"),)
+        return _Parcel, (stream.getvalue(),)
 
-    def __setstate__(self, state: bytes) -> None:
-        self.result = pickle.loads(state)
+    def opened(self) -> Any:
+        content = pickle.loads(self.content) if isinstance(self.content, bytes) else self.content
+        if isinstance(content, Exception):
+            raise content
+        return content
 
 
 def _parcelled(collate: Callable[[Any], Any], indices: Any) -> list[Any]:
-    return [_Parcel(collate(indices)), np.zeros(1)]  # A batch with no tensor would end the epoch.
+    try:
+        content = collate(indices)
+    except Exception as error:
+        content = error
+    return [_Parcel(content), np.zeros(1)]  # A batch with no tensor would end the epoch.
 
 
-class _DataLoader(paddle.io.DataLoader):  # type: ignore[misc]
-    def __iter__(self) -> Iterator[Any]:
-        return (parcel.result for parcel, _ in super().__iter__())
+class _DataLoader(interop.Counted, paddle.io.DataLoader):  # type: ignore[misc]
+    def _collated(self) -> Iterator[Any]:
+        return (parcel.opened() for parcel, _ in super()._collated())
 
 
 def dataloader(loader: Loader, **options: Any) -> Any:

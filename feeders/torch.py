@@ -122,10 +122,14 @@ def from_padded(tensor: torch.Tensor, lengths: Any, *, time_major: bool = False)
     return layouts.from_padded(values.numpy(force=True), torch.as_tensor(lengths).cpu().numpy(), time_major)
 
 
+class _DataLoader(interop.Counted, torch.utils.data.DataLoader[Any]):
+    pass
+
+
 def dataloader(loader: Loader, **options: Any) -> Any:
     """A PyTorch `DataLoader` with the loader's plan as its batch sampler, and its feed as its collate.
 
     It yields what the loader would. `options`, such as `num_workers`, go to PyTorch.
     """
     dataset, sampler, collate = interop.parts(loader)
-    return torch.utils.data.DataLoader(dataset, batch_sampler=sampler, collate_fn=collate, **options)
+    return _DataLoader(dataset, batch_sampler=sampler, collate_fn=collate, **options)

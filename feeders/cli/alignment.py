@@ -37,7 +37,7 @@ class Alignment:
         """`labels` holds ids, or text if there are symbols."""
         factor = self.subsample
         rule = CTC(
-            blank=CTC.blank if self.blank is None else self.blank,
+            blank=1 << 62 if self.blank is None else self.blank,  # Without one, no label holds it.
             output_lengths=(lambda lengths: -(-lengths // factor)) if factor else None,
         )
         symbols = feeders.Symbols(self.symbols) if self.symbols else None

@@ -88,6 +88,9 @@ class Feed(dict[str, Any]):
         return Feed(self, self.ids, self.meta, self.axes)
 
     def to(self, *args: Any, **options: Any) -> "Feed":
-        """A feed of `tensor.to(...)` for every tensor. Lightning moves batches through this."""
+        """A feed of `tensor.to(...)` for every tensor. A dtype applies to the floats alone."""
         moved = {name: tensor.to(*args, **options) for name, tensor in self.items()}
+        for name, tensor in self.items():
+            if moved[name].dtype != tensor.dtype and not tensor.is_floating_point():
+                moved[name] = tensor.to(moved[name].device)
         return Feed(moved, self.ids, self.meta, self.axes)

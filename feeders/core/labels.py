@@ -51,11 +51,15 @@ def check_fields(wanted: Iterable[str], fields: Iterable[str]) -> None:
 class CTC:
     """What CTC asks of an item. `empty` is whether the loss takes an empty label."""
 
-    blank: int = -1
+    blank: int
     label: str = "label"
     inputs: str | None = None
     output_lengths: OutputLengths | None = None
     empty: bool = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.blank, int | np.integer) or self.blank < 0:
+            raise ValueError(f"blank must be the id of a class, 0 or more, not {self.blank!r}")
 
     def input_field(self, fields: Iterable[str]) -> str:
         check_fields([self.label], fields)

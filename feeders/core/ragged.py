@@ -201,6 +201,8 @@ class Ragged:
             kernels.layout.interleave(values, offsets, as_bytes(out), out.strides[1])
             return out.reshape(shape[::-1] + self.step_shape)
         if not plain:
+            if out.dtype.kind in "iu" and fill % 1:
+                raise ValueError(f"fill={fill} does not fit values of {out.dtype}")
             out[...] = fill
             stops = starts
         if out.size:

@@ -12,11 +12,14 @@ from feeders.kernels import libc, text
 from feeders.kernels import record as r
 from feeders.kernels.bytes import (
     CLOSE,
+    DOT,
     LF,
+    MINUS,
     OPEN,
     SPACE,
     f32_at,
     i32_at,
+    is_digit,
     is_space,
     skip_blanks,
     stack_bytes,
@@ -29,6 +32,7 @@ from feeders.kernels.wave import RIFF, RIFX, parse_wave, unsigned
 from feeders.limits import LINE_BYTES, RECORD_BYTES
 
 _B, _C, _D, _F, _M, _V, _TWO, _THREE = b"BCDFMV23"
+_NNET3 = np.frombuffer(b"<Nnet3Eg", np.uint64)[0]
 _SPHERE = np.frombuffer(b"NIST_1A\n", np.uint64)[0]  # Audio that starts with a line of text.
 _NPY, _FRAMED_NPY, _FRAMED_AUDIO = (
     np.frombuffer(mark, np.uint8) for mark in (b"\x93NUMPY", b"NPY", b"AUDIO")
@@ -136,7 +140,9 @@ def _text(buf: Array, final: bool, kind: int, record: Any, none: Array) -> tuple
     taken, record.data = record.kind & ~r.GUESSED, 0
     if not taken:
         return r.MORE, 0
-    if taken == r.MATRIX or taken == r.VECTOR:
+    start = skip_blanks(buf, 0)
+    bare = taken == r.VECTOR and start < len(buf) and (is_digit(buf[start]) or buf[start] in (MINUS, DOT))
+    if (taken == r.MATRIX or taken == r.VECTOR) and not bare:
         fault, end, rows, cols = text.walk_floats(buf, final, record, False, none.view(np.float64))
         record.codec, record.dtype, record.rows, record.cols = r.TEXT_FLOATS, r.FLOAT32, rows, cols
         if taken == r.MATRIX or (rows > 1 and not fault):
@@ -158,6 +164,12 @@ def _text(buf: Array, final: bool, kind: int, record: Any, none: Array) -> tuple
         fault, end, record.rows = text.walk_ints(line, wide(0), none.view(np.int32))
         record.codec = r.TEXT_INTS
         if not fault or kind != r.ANY:
+            return fault, end
+    if bare or (kind == r.ANY and libc.memchr(line.ctypes.data, DOT, len(line))):
+        fault, end, record.rows = text.walk_bare(line, wide(0), False, none.view(np.float64))
+        record.codec, record.dtype = r.BARE_FLOATS, r.FLOAT32
+        record.kind = r.VECTOR | r.GUESSED * (kind == r.ANY)
+        if not fault or bare:
             return fault, end
     record.codec, record.kind, record.rows = r.WORDS, r.TOKEN, text.count_words(line)
     return 0, len(line)
@@ -233,6 +245,8 @@ def parse(buf: Array, left: int, kind: int, record: Any) -> tuple[int, int]:
         fault, end = _framed(buf, left, _frame(buf), record)
     elif kind == r.AUDIO or (kind == r.ANY and len(buf) >= 8 and u64_at(buf, 0) == _SPHERE):
         return r.CUT if len(buf) < 4 else r.NO_RECORD, 0
+    elif kind != r.TOKEN and len(buf) >= 8 and u64_at(buf, 0) == _NNET3:
+        return r.NO_RECORD, 0
     else:
         fault, end = _text(buf, final, kind, record, none)
         if fault == r.MORE and _ends_in_long_line(buf):

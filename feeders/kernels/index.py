@@ -34,7 +34,7 @@ def _describe(window: Array, base: int, at: int, size: int, kind: int, record: A
 
 @helper
 def _is_line(record: Any) -> bool:
-    return record.codec in (r.TEXT_INTS, r.WORDS, r.TEXT_PAIRS)
+    return record.codec in (r.BARE_FLOATS, r.TEXT_INTS, r.WORDS, r.TEXT_PAIRS)
 
 
 @helper
@@ -60,6 +60,24 @@ def _follows_key(window: Array, at: int) -> bool:
     return bool(at <= 0 or (window[at - 1] != SPACE and window[at] > SPACE))
 
 
+@helper
+def _ends_with(window: Array, stop: int, key: Array) -> bool:
+    """As far as the window reaches back."""
+    same = True
+    for i in range(1, min(len(key), stop) + 1):
+        same &= window[stop - i] == key[len(key) - i]
+    return same
+
+
+@helper
+def _only_blanks(handle: Array, fd: int, at: int, room: Array) -> bool:
+    """Whether a file has nothing but white space from `at` on, as far as `room` can show."""
+    blank = True
+    for byte in room[: max(0, files.read(handle, fd, at, room))]:
+        blank &= is_space(byte)
+    return blank
+
+
 @brief
 def locate(files: Array, offsets: Array, rows: Array) -> Array:
     """UNREAD records for these rows of a list."""
@@ -70,10 +88,17 @@ def locate(files: Array, offsets: Array, rows: Array) -> Array:
 
 
 @kernel
-def probe(handles: Array, records: Array, kind: int) -> int:
-    """Describe each UNREAD record from its file and offset. Gives how many are foreign or faulty."""
+def probe(
+    handles: Array, records: Array, kind: int, keys: Array, ends: Array, rows: Array
+) -> tuple[int, Array]:
+    """Describe each UNREAD record from its file and offset. Its key is number `rows[i]` of `keys`.
+
+    Gives how many are foreign or faulty, and the positions of those that follow another key in their file.
+    """
+    strangers, strange = np.empty(len(records), np.int64), 0
     room, left, sized, whole = np.empty(_SMALL, np.uint8), 0, -1, -1
-    for record in records:
+    for i in range(len(records)):
+        record, key = records[i], keys[ends[rows[i]] : ends[rows[i] + 1] - 1]
         if record.codec == r.UNREAD:
             handle, offset = handles[record.file], record.offset
             fd = files.attach(handle)
@@ -81,8 +106,8 @@ def probe(handles: Array, records: Array, kind: int) -> int:
                 sized, whole = record.file, files.size_of(handle, fd) if fd != r.BY_NAME else -1
             size = whole
             record.codec, record.data = r.MORE, offset
-            if size < 0 or (offset >= size and offset):
-                record.codec = r.UNREADABLE if size < 0 else r.PAST_END
+            if size < 0 or offset >= size:
+                record.codec = r.UNREADABLE if size < 0 else r.PAST_END if offset else r.EMPTY
             elif files.resized(handle, fd):
                 record.codec = r.CHANGED
             elif handle[0] == r.BY_NAME and not offset:
@@ -105,12 +130,16 @@ def probe(handles: Array, records: Array, kind: int) -> int:
                     record.codec = r.CUT_LINE
                 elif not offset and kind == r.ANY and record.codec == r.WORDS:
                     record.codec = r.NO_RECORD  # Many formats, such as PNG, start with a line of text.
+                elif not offset and _is_line(record) and not _only_blanks(handle, fd, end, room):
+                    record.codec = r.TRAILING
+                if offset and record.codec < r.FOREIGN and not _ends_with(window, at - 1, key):
+                    strangers[strange], strange = i, strange + 1
                 if fault == r.MORE:
                     record.codec = r.CUT if base + wanted == size else r.MORE
                     wanted = max(4 * wanted, end - base + 1)
             files.detach(handle, fd)
         left += record.codec >= r.FOREIGN
-    return left
+    return left, strangers[:strange]
 
 
 @helper

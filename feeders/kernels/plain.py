@@ -104,6 +104,9 @@ def fill_text(handles: Array, records: Array, out: Array, starts: Array, stops: 
         if record.codec == r.TEXT_INTS:
             fault, _, rows = text.walk_ints(raw, record.first, target)
             cols = 1
+        elif record.codec == r.BARE_FLOATS:
+            fault, _, rows = text.walk_bare(raw, record.first, out.itemsize == 4, target)
+            cols = 1
         else:
             fault, _, rows, cols = text.walk_floats(raw, record.size >= 0, record, out.itemsize == 4, target)
         if fault or rows * cols != record.rows * record.cols:

@@ -35,9 +35,11 @@ GUESSED = 0x80  # added to a kind that the bytes allow but do not prove
 FLOAT32, FLOAT64, INT32 = b"fdi"
 U8, S16, S24, S32, F32, F64, ALAW, ULAW = range(8)
 BIG_ENDIAN = 8
+LOUDEST = 2.0  # Float samples up to this are clipped to 16 bits. Past it, they are on another scale.
 
 # Codecs. FOREIGN values are decoded by a library, not by a kernel.
-UNREAD, RAW, CM, CM2, CM3, INTS, PCM, TEXT_FLOATS, TEXT_INTS, WORDS, PAIRS, TEXT_PAIRS, FOREIGN = range(13)
+UNREAD, RAW, CM, CM2, CM3, INTS, PCM, TEXT_FLOATS, BARE_FLOATS, TEXT_INTS, WORDS = range(11)
+PAIRS, TEXT_PAIRS, FOREIGN = range(11, 14)
 
 # Faults. MORE is never stored: it asks for a longer window.
 (
@@ -64,7 +66,11 @@ UNREAD, RAW, CM, CM2, CM3, INTS, PCM, TEXT_FLOATS, TEXT_INTS, WORDS, PAIRS, TEXT
     CHANGED,
     SHRUNK,
     OUTSIDE,
-) = range(32, 55)
+    STALE,
+    EMPTY,
+    TRAILING,
+    LOUD,
+) = range(32, 59)
 
 # A handle is (descriptor, address, size). Two descriptors stand for something else at the address.
 BY_NAME, IN_MEMORY = -1, -2

@@ -118,6 +118,22 @@ def walk_ints(line: Array, first: int, out: Array) -> tuple[int, int, int]:
 
 
 @helper
+def walk_bare(line: Array, first: int, single: bool, out: Array) -> tuple[int, int, int]:
+    """`1.5 2 LF`, as in utt2dur; also gives the count. `out` takes the values from `first` on."""
+    at, count = skip_blanks(line, 0), 0
+    while at < len(line) and line[at] != LF:
+        value, end = get_float(line, at, single)
+        if end == at or (end < len(line) and not is_space(line[end])):
+            return r.BAD_NUMBER, at, 0
+        if np.isinf(value) and is_digit(line[end - 1]):
+            return r.OVERFLOW, at, 0
+        if 0 <= count - first < len(out):
+            out[count - first] = value
+        at, count = skip_blanks(line, end), count + 1
+    return 0, len(line), count
+
+
+@helper
 def walk_pairs(line: Array, counts: Array, ids: Array, weights: Array) -> tuple[int, int, int, int]:
     """`[ 1 0.5 2 0.5 ] [ ] LF`; also gives the frames and the entries of them all."""
     at, frames, entries = skip_blanks(line, 0), 0, 0

@@ -116,20 +116,24 @@ def _sample(raw: Array, at: int, form: int, big: bool) -> Any:
 
 
 @helper
-def _convert(raw: Array, record: Any, out: Array) -> None:
+def _convert(raw: Array, record: Any, out: Array) -> bool:
+    """False if floats that should become int16 are NaN, or more than a little past full scale."""
     form, big, whole = record.dtype & 7, record.dtype >= r.BIG_ENDIAN, out.itemsize == 2
     if record.dtype == r.S16 and record.width == record.cols:
         samples, scale = raw.view(np.int16), np.float32(2.0**-15)
         for i in range(len(out)):
             out[i] = np.float32(samples[i]) * scale
-        return
+        return True
     for frame in range(len(out) // record.width):
         for lane in range(record.width):
             value = _sample(raw, (frame * record.cols + record.col + lane) * _BYTES[form], form, big)
             if whole:  # Deeper integers lose their low bits, as in libsndfile.
+                if not abs(value) <= r.LOUDEST:
+                    return False
                 value = np.floor(value * 32768) if form <= r.S32 else np.rint(value * 32768)
-                value = min(max(value, -32768.0), 32767.0) if value == value else 0.0
+                value = min(max(value, -32768.0), 32767.0)
             out[frame * record.width + lane] = value
+    return True
 
 
 @kernel
@@ -149,6 +153,6 @@ def fill(handles: Array, records: Array, out: Array, starts: Array, stops: Array
             fault = fetch(handles, record, (record.first + done) * frame, stored)
             if fault:
                 return i, fault
-            if not direct:
-                _convert(stored, record, target)
+            if not direct and not _convert(stored, record, target):
+                return i, r.LOUD
     return 0, 0

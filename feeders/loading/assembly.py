@@ -18,6 +18,7 @@ from feeders.loading.plan import random_key
 from feeders.loading.selection import Selection
 from feeders.readers import collate
 
+type Made = tuple[Any, int, Ints | None]  # what to yield, the count of its items, the first field's lengths
 type Feeder = Callable[[Batch], Any]
 type Transform = Callable[[dict[str, Any], np.random.Generator], Mapping[str, Any] | None]
 
@@ -31,11 +32,11 @@ class Assembler:
     transform: Transform | None
     seed: int
 
-    def __call__(self, epoch: int, items: Ints) -> tuple[Any, int, Ints | None]:
-        """What to yield, the count of its items, and the lengths of the first field."""
+    def __call__(self, epoch: int, items: Ints) -> Made:
         batch = self._gather(items)
         if self.transform:
             batch = _transformed(batch, self.transform, self.seed, epoch)
+            _check_aligned(batch, [self.selection.lead, *self.selection.aligned])
         lead = next(iter(batch._fields.values()))
         lengths = lead.lengths if isinstance(lead, Ragged) else None
         unread = [weakref.ref(field) for field in batch._fields.values() if isinstance(field, Deferred)]
@@ -72,6 +73,15 @@ def _named(name: str, field: Any, taken: Mapping[str, Any]) -> tuple[tuple[str, 
             f"the field {weights!r} collides with the weights of the posterior {name!r}. Rename it"
         )
     return (name, field.ids), (weights, field.weights)
+
+
+def _check_aligned(batch: Batch, names: list[str]) -> None:
+    lengths = {name: batch[name].lengths for name in names if isinstance(batch.get(name), Ragged)}
+    if len(lengths) > 1 and (odd := np.ptp(list(lengths.values()), axis=0).nonzero()[0]).size:
+        found = {name: int(each[odd[0]]) for name, each in lengths.items()}
+        raise DataError(
+            f"the transform left key {(batch.ids or [])[odd[0]]!r} with unaligned lengths: {found}"
+        )
 
 
 def _item(field: Any, i: int) -> Any:

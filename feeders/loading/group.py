@@ -1,5 +1,6 @@
 """What a loader takes from the frameworks that the program has imported. It imports none itself."""
 
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -39,6 +40,10 @@ def _running() -> Group | None:
         return Group(torch.get_rank(), torch.get_world_size(), _torch_exchange)
     if paddle and paddle.is_initialized():
         return Group(paddle.get_rank(), paddle.get_world_size(), _paddle_exchange)
+    # A launcher's process may not have started its group yet. In static mode, Paddle's never does.
+    for names in ("RANK", "WORLD_SIZE", "LOCAL_RANK"), ("PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM"):
+        if all(os.environ.get(name, "").isdigit() for name in names):
+            return Group(int(os.environ[names[0]]), int(os.environ[names[1]]))
     return None
 
 

@@ -1,8 +1,9 @@
 """`Loader`: tables in, a series of batches or feeds out."""
 
 import hashlib
+import re
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import asdict, replace
 from functools import cached_property, partial
@@ -11,26 +12,37 @@ from typing import Any, Self
 import numpy as np
 
 from feeders.core import prefetch
+from feeders.core.errors import DataError
 from feeders.core.labels import CTC
 from feeders.core.memory import Pool
 from feeders.core.types import Ints
 from feeders.loading import group
-from feeders.loading.assembly import Assembler, Feeder, Transform, samples
+from feeders.loading.assembly import Assembler, Feeder, Made, Transform, samples
 from feeders.loading.plan import Planner, Settings, whole
 from feeders.loading.progress import Cursor, Stats, restored
 from feeders.loading.selection import Policy, Rules, Selection
 from feeders.readers.table import source_of
 
+_LAYOUT_OPTIONS = ("layout", "place", "device", "time_major", "multiple")
+
+type Maker = Callable[[int, Iterator[Ints]], Generator[Made]]
+
 
 def _ctc_rule(given: Mapping[str, Any] | None, feed: Feeder | None) -> CTC | None:
     """From the arguments of a feeder's `ctc`."""
     if given is None:
-        verb = feed.func if isinstance(feed, partial) else None
-        if getattr(verb, "__name__", "") != "ctc" or not verb.__module__.startswith("feeders."):
+        if not (
+            isinstance(feed, partial)
+            and re.fullmatch(r"feeders\.\w+", getattr(feed.func, "__module__", None) or "")
+        ):
             return None
-        given = feed.keywords  # type: ignore[union-attr]
-    named = {name: value for name, value in given.items() if name in CTC.__annotations__}
-    return replace(CTC(empty=given.get("layout") != "padded"), **named)
+        if getattr(feed.func, "__name__", "") != "ctc":
+            return None
+        given = feed.keywords
+    if not isinstance(given, Mapping) or "blank" not in given:
+        raise TypeError("the CTC rule needs the arguments of a feeder's ctc by name, as in {'blank': 0}")
+    named = {name: value for name, value in given.items() if name not in _LAYOUT_OPTIONS}
+    return CTC(**named, empty=given.get("layout") != "padded")
 
 
 class Loader:
@@ -57,6 +69,8 @@ class Loader:
     """
 
     __module__ = "feeders"
+    _partial = False
+    batch_sampler = None  # Lightning looks for one wherever it finds a `sampler`.
 
     def __init__(
         self,
@@ -110,6 +124,7 @@ class Loader:
             whole(tolerance, "tolerance", 0),
             None if chunk is None else whole(chunk, "chunk", 1),
             rule,
+            self._partial,
         )
         self._threads = None if threads is None else whole(threads, "threads", 0)
         self._place = rank, world_size
@@ -135,27 +150,19 @@ class Loader:
         """The batches in an epoch: the same for every epoch, and on every rank."""
         return self._planner(group.find_group(*self._place).size).steps
 
-    def _agree(self) -> None:
-        if not self._agreed:
-            place = group.find_group(*self._place)
-            group.agree(place, lambda: self._cursor.for_pass().saved(self._facts()))
-            self._agreed = place.exchange is not None
+    def _batches(self, place: group.Group, cursor: Cursor) -> Iterator[Ints]:
+        """The item numbers of the batches from `cursor` on."""
+        plan = self._planner(place.size).plan(cursor.epoch)
+        return (plan.batch(step, place.rank) for step in range(cursor.position, len(plan.steps)))
 
-    def _begin(self) -> tuple[Cursor, Iterator[Ints]]:
-        """Start a pass: its cursor, and the item numbers of the batches that are left."""
-        place, cursor = group.find_group(*self._place), self._cursor.for_pass()
-        plan, self._cursor = self._planner(place.size).plan(cursor.epoch), cursor
-        return cursor, (plan.batch(step, place.rank) for step in range(cursor.position, len(plan.steps)))
-
-    def _pass(self, assemble: Assembler) -> Iterator[Any]:
+    def _pass(self, make: Maker) -> Iterator[Any]:
         clock, stats = time.perf_counter(), self.stats
-        self._agree()
-        cursor, batches = self._begin()
-        single = self._threads is None and self._settings.batch_size == 1
-        pool = Pool()
-        work = partial(pool.run, assemble, cursor.epoch)
-        results = prefetch.ordered(work, batches, self._threads, group.thread_setup(), single)
-        with closing(pool), closing(results):
+        place, cursor = group.find_group(*self._place), self._cursor.for_pass()
+        if not self._agreed:
+            group.agree(place, lambda: cursor.saved(self._facts()))
+            self._agreed = place.exchange is not None
+        batches, self._cursor = self._batches(place, cursor), cursor
+        with closing(make(cursor.epoch, batches)) as results:
             for *result, count, lengths in results:
                 cursor.position += 1
                 stats._count(count, lengths)
@@ -165,13 +172,25 @@ class Loader:
         if self._cursor is cursor:
             self._cursor = Cursor(cursor.epoch + 1)
 
+    def _on_threads(self, assemble: Assembler, epoch: int, batches: Iterator[Ints]) -> Generator[Made]:
+        single = self._threads is None and self._settings.batch_size == 1
+        with closing(Pool()) as pool:
+            work = partial(pool.run, assemble, epoch)
+            yield from prefetch.ordered(work, batches, self._threads, group.thread_setup(), single)
+
     def __iter__(self) -> Iterator[Any]:
         """The epoch starts at the first `next()`. Leaving the loop ends the threads."""
-        return self._pass(self._assemble)
+        return self._pass(partial(self._on_threads, self._assemble))
 
     def reader(self) -> Iterator[list[tuple[Any, ...]]]:
         """A pass in Paddle's reader convention: each batch is a list of samples, each a tuple of fields."""
-        return self._pass(replace(self._assemble, feed=samples))
+        return self._pass(partial(self._on_threads, replace(self._assemble, feed=samples)))
+
+    def peek(self) -> Any:
+        """The first batch of the current or coming epoch. It starts no pass and moves nothing."""
+        for items in self._batches(group.find_group(*self._place), Cursor(self.epoch)):
+            return self._assemble(self.epoch, items)[0]
+        raise DataError("the loader has no batches")
 
     @property
     def epoch(self) -> int:
@@ -201,19 +220,9 @@ class Loader:
         world_size = group.find_group(*self._place).size
         return data | asdict(self._settings) | {"chunk": self._rules.chunk, "world_size": world_size}
 
-    def state_dict(self, *, delivered: int | None = None) -> dict[str, Any]:
-        """A small JSON object that points at the next undelivered batch. It is the same on every rank.
-
-        Behind a `DataLoader`, which reads ahead, give the batches `delivered` so far in this pass.
-        """
-        cursor = self._cursor
-        if cursor.sampled:
-            if delivered is None:
-                raise ValueError(
-                    "a DataLoader reads ahead, so pass delivered=, the batches taken in this pass"
-                )
-            cursor = Cursor(cursor.epoch, cursor.position + whole(delivered, "delivered", 0))
-        return cursor.saved(self._facts())
+    def state_dict(self) -> dict[str, Any]:
+        """A small JSON object that points at the next undelivered batch. It is the same on every rank."""
+        return self._cursor.saved(self._facts())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on from a saved state. One of other data or settings is a `DataError`."""

@@ -4,7 +4,6 @@ Saved loader states point into these plans, so a change of any order needs a new
 """
 
 import hashlib
-import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -57,7 +56,7 @@ class Settings:
                 setattr(self, name, whole(getattr(self, name), name, 1))
         self.caps = {name: whole(cap, f"caps[{name!r}]", 1) for name, cap in self.caps.items()}
         self.seed, self.shuffle, self.bucket = (
-            operator.index(self.seed),
+            whole(self.seed, "seed", -(1 << 64)),
             bool(self.shuffle),
             bool(self.bucket),
         )
@@ -141,7 +140,7 @@ class Planner:
         if steps * self._world > items:
             raise DataError(
                 f"{items:,} items are too few for {self._world:,} ranks: they fill {batches:,} batches, "
-                f"which can't be split into {steps:,} for each rank. Use fewer ranks, or larger batches"
+                f"which can't be split into {steps:,} for each rank. Allow larger batches, or use fewer ranks"
             )
         return steps
 

@@ -12,16 +12,11 @@ VERSION = 1
 
 @dataclass
 class Cursor:
-    """The next batch to deliver is `position` of `epoch`.
-
-    `begun` is whether a pass has taken this cursor, and `sampled` whether that is a `DataLoader`'s pass,
-    which can't count what it delivers.
-    """
+    """The next batch to deliver is `position` of `epoch`. `begun`: a pass has taken this cursor."""
 
     epoch: int = 0
     position: int = 0
     begun: bool = False
-    sampled: bool = False
 
     def for_pass(self) -> "Cursor":
         return Cursor(self.epoch + 1, 0, True) if self.begun else Cursor(self.epoch, self.position, True)

@@ -28,6 +28,7 @@ class Rules:
     tolerance: int
     chunk: int | None
     ctc: CTC | None
+    partial: bool  # These are some of a stream's items, so it is no fault if none is left.
 
 
 class Selection:
@@ -38,6 +39,7 @@ class Selection:
 
     def __init__(self, sources: dict[str, Source], rules: Rules, max_frames: int | None) -> None:
         self.sources, self._rules, self.dropped = sources, rules, dict.fromkeys(rules.policies, 0)
+        self.aligned = list(rules.aligned)
         self.lead = next(iter(sources))
         self.keys = sources[self.lead].keys
         self.rows = {self.lead: np.arange(len(self.keys))}
@@ -45,6 +47,8 @@ class Selection:
         self.firsts = self.counts = np.zeros(0, np.int64)
         self._lengths: dict[str, Ints] = {}
         check_fields([*rules.aligned, *rules.caps], sources)
+        if rules.chunk and max_frames and rules.chunk > max_frames:
+            raise ValueError(f"chunk={rules.chunk} is more than max_frames={max_frames}")
         self._match()
         if rules.aligned or rules.chunk:
             self._align()
@@ -82,10 +86,13 @@ class Selection:
             self.firsts, self.counts = self.firsts[items], self.counts[items]
 
     def _refuse(self, bad: Ints, problem: str, has: str, detail: str = "") -> None:
-        if self._rules.policies[problem] == "error":
+        if self._rules.policies[problem] == "error" or (len(bad) == len(self) and not self._rules.partial):
             keys = some(self.keys.names(self.rows[self.lead][bad[:SHOWN]]), len(bad))
             count = f"{len(bad):,} of {len(self):,} items {'has' if len(bad) == 1 else 'have'}"
-            raise DataError(f"{count} {has}: {keys}.{detail} Pass {problem}='skip' to leave such items out")
+            advice = f" Pass {problem}='skip' to leave such items out" * (
+                self._rules.policies[problem] == "error"
+            )
+            raise DataError(f"{count} {has}: {keys}.{detail}{advice}")
         self.dropped[problem] += len(bad)
         self._keep(np.delete(np.arange(len(self)), bad))
 
@@ -118,7 +125,7 @@ class Selection:
             ):
                 raise ValueError(
                     f"chunk can't tell how to cut the field {name!r}: name it in aligned= to cut it alike, "
-                    "or wrap it in feeders.dense to give it whole with each chunk"
+                    "leave it out, or, if its items have one shape, wrap it in feeders.dense"
                 )
         pieces = np.maximum(1, -(-self.counts // size))
         self._keep(np.repeat(np.arange(len(self)), pieces))

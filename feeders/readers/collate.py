@@ -84,6 +84,8 @@ def join(items: Sequence[Any], name: Namer, axis: int = 0) -> Any:
                 items[i].rate if isinstance(items[i], Audio) else 0,
             )
     _same(steps, lambda trait: layout(*trait), name)
+    if all(isinstance(item, list) and not item for item in items):  # NumPy would make labels float.
+        return Ragged._of(np.empty(0, np.int64), (np.zeros(len(items) + 1, np.int64),))
     if not steps:
         return Ragged.from_list(arrays, axis=axis)
     step = next(iter(steps.values()))[0]

@@ -24,11 +24,9 @@ def decoded_dtype(codec: int, code: int, audio: bool, wanted: np.dtype[Any] | No
     """What a codec gives without a cast: `wanted`, if it can."""
     if audio:
         return INT16 if wanted is not None and wanted == INT16 else FLOAT32
-    if wanted is not None and (codec, wanted) in (
-        (r.TEXT_FLOATS, FLOAT64),
-        (r.INTS, INT64),
-        (r.TEXT_INTS, INT64),
-    ):
+    if wanted is not None and codec in (r.TEXT_FLOATS, r.BARE_FLOATS):
+        return FLOAT32 if wanted == FLOAT32 else FLOAT64
+    if wanted is not None and codec in (r.INTS, r.TEXT_INTS) and wanted == INT64:
         return wanted
     return np.dtype(chr(code))
 

@@ -29,6 +29,10 @@ FAULTS = {
     r.BAD_PAIRS: "this is not a posterior, which has pairs of id and weight for each frame",
     r.BAD_WAVE: "the WAV header is damaged",
     r.CHANGED: "the file was changed after it was opened. Open the table again",
+    r.STALE: "another key's record is at this offset. Was the archive rewritten after this list?",
+    r.EMPTY: "the file is empty",
+    r.TRAILING: "the file has more than one line, but a vector with no brackets must be on one",
+    r.LOUD: "the float samples are NaN or far outside [-1, 1], so they can't be put on the 16-bit scale",
     r.SHRUNK: "the file has shrunk since it was opened",
     r.PAST_END: "the offset is past the end of the file. Was the archive rewritten after this list?",
 }
@@ -57,9 +61,7 @@ def _no_record(head: bytes, kind: str | None, listed: bool) -> str:
     found = f"there is no {kind or 'known'} record here, but {head[:16]!r}"
     if listed:
         return f"{found}. Was the archive rewritten after this list?"
-    return found + (
-        ". Is this a list? Then say scp:, not ark:" if head[:1].isascii() and head[:1] > b" " else ""
-    )
+    return found + ". Is this a list? Then say scp:, not ark:" * bool(re.match(rb"[\w./]*[A-Za-z/]", head))
 
 
 def _unreadable(path: str) -> str:
@@ -83,6 +85,12 @@ def explain(
     if fault == r.UNREADABLE:
         return _unreadable(name)
     place, head = f"{name}, offset {shift + offset}", files.read(file, offset, 64)
+    if fault == r.BAD_BYTE and listed and offset:
+        fault = r.NO_RECORD
+    if not offset and not shift and fault == r.BAD_BYTE and re.match(rb"[^\0- ]+ \0B", head):
+        return f"{name} is an archive with keys, not one item. Open it as ark:{name}, or give an offset"
+    if fault == r.BAD_KEY and files.read(file, 0, 4) in (b"RIFF", b"fLaC", b"OggS", b"\x93NUM"):
+        return f"{place}: the file is one item with no key. Read it with feeders.load"
     if fault in _TEXT_FAULTS and not shift and at < 64 << 20:
         place = f"{name}, line {files.read(file, 0, at).count(b'\n') + 1}"
     if fault == r.NO_RECORD or (fault in _TEXT_FAULTS and head.startswith((b"PKL\x80", b"\x80"))):

@@ -85,6 +85,15 @@ class Files:
         size = int(self.handles[file, 2])
         return size if size >= 0 else os.path.getsize(self.names[file])
 
+    def changed(self, file: int) -> bool:
+        """Whether an archive that is held open has been written to since."""
+        fd = int(self.handles[file, 0])
+        return fd >= 0 and file in self._stamps and _stamp(fd) != self._stamps[file]
+
+    def written_at(self, file: int) -> int:
+        """In nanoseconds, for an archive; else 0."""
+        return self._stamps.get(file, (0, 0))[1]
+
     def path(self, file: int) -> str | None:
         """The name by which a library may open the file, if that still is the file that was opened."""
         if self._nameless:

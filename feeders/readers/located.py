@@ -36,7 +36,7 @@ def settle_kind(records: Array) -> tuple[str | None, bool]:
     if len(proven):
         return r.KINDS[proven[0]], True
     filled = good[good["count"] > 0] if good["count"].any() else good
-    return r.KINDS[filled["kind"][0] & 7] if len(filled) else None, False
+    return r.KINDS[(filled["kind"] & 7).min()] if len(filled) else None, False
 
 
 def kind_of(content: Content) -> int:
@@ -103,17 +103,24 @@ class Located(RecordSource):
         with _FORMS:
             return self.forms.setdefault(step, r.SCALAR + 1 + len(self.forms))
 
-    def _by_kernel(self, records: Array, kind: str | None) -> int:
+    def mark_stale(self, records: Array, strangers: Ints) -> int:
+        """Give a fault to those of these records, stored under other keys, that the list can't mean."""
+        return 0
+
+    def _by_kernel(self, rows: Ints, records: Array, kind: str | None) -> int:
         """Describe the records that a kernel can, and give the count of the others."""
-        handles, number = self.files.handles, r.KINDS.index(kind)
-        if len(records) <= _PART:
-            return kernels.index.probe(handles, records, number)
-        parts = (records[at : at + _PART] for at in range(0, len(records), _PART))
-        return sum(prefetch.ordered(lambda part: kernels.index.probe(handles, part, number), parts))
+        if len(records) > _PART:
+            parts = (slice(at, at + _PART) for at in range(0, len(records), _PART))
+            return sum(prefetch.ordered(lambda part: self._by_kernel(rows[part], records[part], kind), parts))
+        keys, number = self.keys, r.KINDS.index(kind)
+        left, strangers = kernels.index.probe(
+            self.files.handles, records, number, keys.blob, keys.offsets, rows
+        )
+        return left + self.mark_stale(records, strangers) if len(strangers) else left
 
     def _probe(self, rows: Ints, kind: str | None, on_fault: OnFault, opened: Opened) -> Array:
         records = self.locate(rows)
-        if not self._by_kernel(records, kind):
+        if not self._by_kernel(rows, records, kind):
             return records
         positions = np.flatnonzero(records["codec"] >= r.FOREIGN).tolist()
         found = self.each(lambda i: self._open(rows[i], records[i], kind, i, opened), positions)
@@ -141,7 +148,11 @@ class Located(RecordSource):
             else:
                 head = self.files.read(record["file"], record["offset"], 12)
                 riff = head[:4] in (b"RIFF", b"RIFX") and head[8:] != b"WEBP"
-                content = None if riff else self._inspect(self.locate(np.array([row]))[0])
+                content = (
+                    None
+                    if riff or fault in (r.STALE, r.CHANGED)
+                    else self._inspect(self.locate(np.array([row]))[0])
+                )
             if not content:
                 return explain(self.files, record, fault, kind, self.listed)
             if kind in ("token", "posterior"):
@@ -161,7 +172,7 @@ class Located(RecordSource):
         if self.index is not None:
             return self.records(rows)
         records, faults = self.locate(rows), []
-        if not self.kind or self._by_kernel(records, self.kind):
+        if not self.kind or self._by_kernel(rows, records, self.kind):
             return None
         self.narrow(rows, records, lambda *fault: faults.append(fault))
         return None if faults else records

@@ -18,7 +18,7 @@ from feeders.kernels import record as r
 from feeders.readers import hdf5
 from feeders.readers.content import NUMBERS
 from feeders.readers.kaldi.archive import open_archive, read_archive
-from feeders.readers.kaldi.commands import Runner
+from feeders.readers.kaldi.commands import CONSENT, Runner
 from feeders.readers.kaldi.script import Script, parse_entries
 from feeders.readers.kaldi.segments import Segments
 from feeders.readers.lines import blocks
@@ -89,12 +89,17 @@ def _list(source: Input, asked: Request) -> RecordSource:
     first = next(rest)
     while not len(first.numbers) and (later := next(rest, None)):
         first = later
-    if len(first.numbers) and hdf5.split_entry(first.rest(0), asked.root):
+    if hdf5.lists_datasets(first, asked.root):
         return hdf5.open_list(source.name, chain([first], rest), asked.root, asked.kind, asked.dtype)
     entries = parse_entries(chain([first], rest))
-    return Script(
-        source.name, entries, asked.root, asked.kind, asked.dtype, Runner(asked.commands, asked.root)
-    )
+    runner, written_at = Runner(asked.commands, asked.root), source.written_at
+    return Script(source.name, entries, asked.root, asked.kind, asked.dtype, runner, written_at)
+
+
+def _skip(_: int, message: str) -> None:
+    """A command that was not allowed is the caller's doing, not damage."""
+    if CONSENT in message:
+        raise DataError(message)
 
 
 def _finish(table: RecordSource, asked: Request) -> Source:
@@ -104,9 +109,11 @@ def _finish(table: RecordSource, asked: Request) -> Source:
             table = Segments(source, table, asked.permissive)
     if asked.dtype is not None and asked.dtype.char not in "hfd" and table.kind == "audio":
         raise ValueError(f"audio is read as float32, float64 or int16, not as {asked.dtype}")
+    if asked.dtype is not None and table.kind == "token":
+        raise DataError(f"{table.name} holds words, not numbers, so it can't be read as {asked.dtype}")
     if not asked.permissive or table.index is not None:
         return table
-    table.index = table.describe(np.arange(len(table.keys)), lambda *_: None)
+    table.index = table.describe(np.arange(len(table.keys)), _skip)
     rows = np.flatnonzero(table.index["codec"] <= r.FOREIGN)
     return table if len(rows) == len(table.keys) else View(table, table.keys.select(rows), rows)
 

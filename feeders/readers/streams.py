@@ -7,6 +7,7 @@ import re
 import stat
 import subprocess
 import sys
+import time
 from collections.abc import Buffer, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -27,6 +28,11 @@ class Input(io.RawIOBase):
         self.name, self.path, self.offset = name, path, offset
         self.command: tuple[subprocess.Popen[bytes], str] | None = None
         self._stream, self._ahead = stream, b""
+
+    @property
+    def written_at(self) -> int:
+        """In nanoseconds. What a stream gives is new."""
+        return os.fstat(self._stream.fileno()).st_mtime_ns if self.path else time.time_ns()
 
     def _more(self, target: Buffer) -> int:
         try:

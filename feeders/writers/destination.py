@@ -73,10 +73,10 @@ def _names(spec: specifier.Specifier, shown: str) -> tuple[Name | None, Name | N
         archive, _, listing = spec.name.partition(",")
         if not (archive and listing):
             raise ValueError(f"{shown} needs two names: ark,scp:ARCHIVE,LIST")
-        return Name(archive), Name(listing)
+        return Name(archive), Name(listing.lstrip())
     if len(spec.tables) > 1:
         raise ValueError(f"{shown}: write ark,scp:ARCHIVE,LIST, in that order")
-    if not spec.tables and spec.name.endswith(".scp"):
+    if spec.name.endswith(".scp") and (not spec.tables or ("," in spec.name and "|" not in spec.name)):
         raise ValueError(f"{shown} looks like a list. For an archive with a list, write ark,scp:ARCHIVE,LIST")
     if not spec.tables and not spec.name:
         raise ValueError("the name to write to is empty")

@@ -124,3 +124,14 @@ def test_both_feeders_have_the_same_signatures():
 def test_pytorch_moves_a_feed_to_a_device():
     feed = pytest.importorskip("feeders.torch").feed(batch(), device="meta")
     assert ({tensor.device.type for tensor in feed.values()}, feed.ids) == ({"meta"}, ["a", "b", "c"])
+
+
+def test_casting_a_feed_spares_its_integers_and_masks():
+    torch, verbs = pytest.importorskip("torch"), pytest.importorskip("feeders.torch")
+    dtypes = [tensor.dtype for tensor in verbs.feed(batch()).to(torch.half).values()]
+    assert dtypes[:4] == [torch.half, torch.int64, torch.bool, torch.int64]
+
+
+def test_unsigned_integers_are_not_taken_for_bfloat16():
+    verbs = pytest.importorskip("feeders.paddle")
+    equal(np.array(verbs.to_lod(Ragged(np.array([7, 65535], "u2"), [0, 2]))), [[7], [65535]], "int64")

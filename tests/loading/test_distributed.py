@@ -67,3 +67,11 @@ def test_an_explicit_rank_needs_no_group():
 def test_too_few_items():
     with pytest.raises(DataError, match="3 items are too few for 2 ranks"):
         len(Loader({"feats": frames([1, 1, 1])}, batch_size=1, rank=0, world_size=2))
+
+
+@pytest.mark.parametrize("names", ["RANK WORLD_SIZE LOCAL_RANK", "PADDLE_TRAINER_ID PADDLE_TRAINERS_NUM"])
+def test_a_launchers_process_has_its_share_before_any_group(monkeypatch, names):
+    for name, value in zip(names.split(), "131", strict=False):
+        monkeypatch.setenv(name, value)
+    assert ids(Loader(speech(), batch_size=7)) == ids(Loader(speech(), batch_size=7, rank=1, world_size=3))
+    assert len(Loader(speech(), batch_size=6, world_size=1)) == 10

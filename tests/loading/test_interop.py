@@ -31,7 +31,9 @@ def assert_same_epochs(wrap, fields, feed):
             assert (theirs.ids, theirs.meta) == (ours.ids, ours.meta)
             assert list(map(type, theirs.values())) == list(map(type, ours.values()))
             parity.assert_close(ours, theirs, rtol=0, atol=0)
-    return loader, theirs
+    assert next(iter(wrapped)).ids == next(iter(direct)).ids
+    assert (wrapped.state_dict(), loader.stats.items) == (direct.state_dict(), direct.stats.items)
+    return theirs
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -41,10 +43,7 @@ def test_pytorchs_dataloader(fields, start):
     options = (
         {"num_workers": 1, "multiprocessing_context": start, "persistent_workers": True} if start else {}
     )
-    loader, _ = assert_same_epochs(partial(verbs.dataloader, **options), fields, verbs.feed)
-    with pytest.raises(ValueError, match="delivered="):
-        loader.state_dict()
-    assert loader.state_dict(delivered=2).items() >= {"epoch": 1, "position": 2}.items()
+    assert_same_epochs(partial(verbs.dataloader, **options), fields, verbs.feed)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -53,14 +52,15 @@ def test_pytorchs_dataloader(fields, start):
 def test_paddles_dataloader_keeps_the_lod(fields, workers, layout):
     verbs = pytest.importorskip("feeders.paddle")
     feed = partial(verbs.ctc, blank=9, layout=layout)
-    _, last = assert_same_epochs(partial(verbs.dataloader, num_workers=workers), fields, feed)
+    last = assert_same_epochs(partial(verbs.dataloader, num_workers=workers), fields, feed)
     if layout == "lod":
         assert np.diff(last["label"].lod()[0]).tolist() == [len(fields["label"][key]) for key in last.ids]
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("when", [{"every_n_train_steps": 1}, {"every_n_epochs": 1}])
-def test_lightning_resumes_from_its_checkpoints(tmp_path, when):
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_lightning_resumes_from_its_checkpoints(tmp_path, when, wrapped):
     lightning, torch = pytest.importorskip("lightning"), pytest.importorskip("torch")
     verbs = pytest.importorskip("feeders.torch")
 
@@ -73,6 +73,9 @@ def test_lightning_resumes_from_its_checkpoints(tmp_path, when):
             self.seen.append(feed.ids)
             return (self.weight * feed["feats"]).mean()
 
+        def validation_step(self, feed):
+            self.log("size", float(len(feed.ids)), batch_size=1)
+
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), 0.1)
 
@@ -83,7 +86,10 @@ def test_lightning_resumes_from_its_checkpoints(tmp_path, when):
             lightning.Trainer(max_epochs=3, accelerator="cpu", callbacks=[saver], **quiet),
             Model(),
         )
-        trainer.fit(model, Loader(speech(14), max_frames=160, shuffle=True, feed=verbs.feed), ckpt_path=start)
+        training, held_out = (
+            Loader(speech(n), max_frames=160, shuffle=True, feed=verbs.feed) for n in (14, 3)
+        )
+        trainer.fit(model, verbs.dataloader(training) if wrapped else training, held_out, ckpt_path=start)
         return model.seen
 
     whole = fit(tmp_path / "whole")
@@ -92,3 +98,19 @@ def test_lightning_resumes_from_its_checkpoints(tmp_path, when):
     assert len(saved) >= 3
     for path in saved:
         assert fit(tmp_path / path.stem, path) == whole[int(path.stem.removeprefix("step=")) :], path.stem
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("workers", [0, 1])
+def test_paddles_dataloader_in_static_mode_and_on_an_error(workers):
+    paddle, verbs = pytest.importorskip("paddle"), pytest.importorskip("feeders.paddle")
+    fields, seen = speech(8), []
+    fields["label"]["u0005"] = np.ones((2, 2))
+    paddle.enable_static()
+    try:
+        loader = Loader(fields, batch_size=4, feed=partial(verbs.feed, layout="padded"))
+        with pytest.raises(feeders.DataError, match="u0005"):
+            seen.extend(verbs.dataloader(loader, num_workers=workers))
+    finally:
+        paddle.disable_static()
+    assert [type(feed["feats"]).__name__ for feed in seen] == ["DenseTensor"]

@@ -88,3 +88,9 @@ def test_a_stored_state_of_version_1_still_resumes():
     """
     loader.load_state_dict(json.loads(stored))
     assert [batch.ids for batch in loader] == [["u0000", "u0007", "u0004"], ["u0002", "u0008"], ["u0005"]]
+
+
+def test_a_peek_moves_nothing():
+    loader = Loader(speech(), batch_size=4, shuffle=True, feed=lambda batch: batch.ids)
+    state, first = loader.state_dict(), loader.peek()
+    assert (loader.state_dict(), next(iter(loader))) == (state, first)

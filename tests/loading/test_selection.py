@@ -110,3 +110,21 @@ def test_a_transform_keeps_a_fields_ragged_axis():
     images = feeders.ragged({"a": np.ones((1, 2, 3)), "b": np.ones((1, 2, 5))}, axis=-1)
     [batch] = Loader({"pixel": images}, batch_size=2, transform=lambda item, _: {"pixel": item["pixel"][0]})
     assert batch["pixel"].padded().shape == (2, 2, 5)
+
+
+def test_mistakes_are_not_passed_over():
+    with pytest.raises(DataError, match="60 of 60 items have no 'label'"):
+        Loader(speech() | {"label": {"other": [1]}}, batch_size=2, missing="skip")
+    with pytest.raises(TypeError, match="output_length"):
+        Loader(speech(), batch_size=2, ctc={"blank": 9, "output_length": abs})
+    with pytest.raises(ValueError, match="blank must be"):
+        Loader(speech(), batch_size=2, ctc={"blank": -1})
+    fields = {"x": frames([4]), "y": frames([4])}
+    with pytest.raises(DataError, match="key 'u0000' with unaligned lengths"):
+        list(
+            Loader(fields, batch_size=2, aligned="y", transform=lambda item, _: item | {"x": item["x"][::2]})
+        )
+
+
+def test_labels_that_are_all_empty_lists_stay_integers():
+    assert Loader({"label": {"a": [], "b": []}}, batch_size=2).peek()["label"].dtype == np.int64

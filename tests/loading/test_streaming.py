@@ -48,3 +48,17 @@ def test_a_failed_pipe_is_an_error():
 def test_a_stream_is_not_shared_among_ranks():
     with pytest.raises(ValueError, match="same number of steps"):
         feeders.stream({"x": []}, batch_size=2, rank=0, world_size=2)
+
+
+def test_each_epoch_has_its_own_order_and_a_reused_array_is_copied():
+    def reusing():
+        for buffer[0] in range(40):
+            yield str(buffer[0]), buffer
+
+    buffer = np.zeros(1, int)
+    passes = [
+        feeders.stream({"x": reusing()}, batch_size=4, shuffle=True, epoch=epoch) for epoch in (0, 0, 1)
+    ]
+    orders = [np.concatenate([batch["x"].values for batch in batches]).tolist() for batches in passes]
+    assert orders[0] == orders[1] != orders[2]
+    assert sorted(orders[2]) == list(range(40))

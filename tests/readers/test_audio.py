@@ -112,3 +112,23 @@ def test_allowed_commands_run_in_parallel_and_their_failures_are_named():
     np.testing.assert_array_equal(table.take(["u0", "u1"]).padded() * 32768, SAMPLES.T[[0, 0]])
     with pytest.raises(DataError, match=r"key 'u2'.*status 1: oh no"):
         table["u2"]
+
+
+@pytest.mark.parametrize("container", ["WAV", "AIFF"])
+@pytest.mark.parametrize("sample", [300.0, np.nan])
+def test_floats_on_another_scale_are_not_clipped_to_16_bits(container, sample):
+    soundfile.write("a", [1.01, -1.01], RATE, "FLOAT", format=container)
+    soundfile.write("b", [0, sample], RATE, "FLOAT", format=container)
+    assert listed("a", dtype="int16")["u0"].samples.tolist() == [32767, -32768]
+    with pytest.raises(DataError, match=r"key 'u0'.*far outside"):
+        listed("b", dtype="int16")["u0"]
+
+
+def test_a_streamed_header_does_not_swallow_the_rest_of_an_archive():
+    with open(written("a"), "rb") as file:
+        wave = file.read()
+    with open("waves", "wb") as file:
+        file.write(b"a " + wave[:40] + b"\0\xf0\xff\x7f" + wave[44:] + b"b " + wave)
+    for spec in ("ark:waves", "ark:cat waves |"):
+        with pytest.raises(DataError, match=r"key 'a'.*more waves follow"):
+            list(feeders.read(spec))

@@ -152,3 +152,8 @@ def test_bad_input_is_named(path, tmp_path):
     del table
     with pytest.raises(DataError, match=r"a\.h5"):
         dict(feeders.open(path))
+
+
+def test_a_list_whose_first_file_is_lost(path, tmp_path):
+    (tmp_path / "list").write_text(f"x {tmp_path}/lost.h5:a\nb {path}:b\n")
+    assert list(feeders.open(f"scp,p:{tmp_path}/list")) == ["b"]

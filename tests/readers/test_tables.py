@@ -169,3 +169,56 @@ def test_a_long_read_goes_on_after_a_fork_and_gives_the_items_before_a_fault():
     with pytest.raises(DataError, match="key 'u0098'"):
         seen.extend(table.values())
     np.testing.assert_equal(seen, list(items.values())[:98])
+
+
+def test_records_of_one_size_are_never_taken_for_each_other():
+    vectors = {f"utt{i}": np.full(4, i, "f") for i in range(5)}
+    opened = stored(vectors, "x")
+    for items, table in (
+        (reversed(vectors.items()), None),
+        (zip("abcde", vectors.values(), strict=True), opened),
+    ):
+        stored({key.rjust(4, "_"): value for key, value in items}, "y")
+        Path("x.ark").write_bytes(Path("y.ark").read_bytes())
+        os.utime("x.ark", (2e9, 2e9))
+        with pytest.raises(DataError, match=r"key 'utt0'.*(rewritten|changed)"):
+            (table or feeders.open("scp:x.scp"))["utt0"]
+
+
+def test_a_list_may_rename_and_repeat_items():
+    lines = Path("a.scp").read_text()
+    Path("b.scp").write_text(lines + lines.replace("u0", "copy"))
+    os.utime("a.ark", (2e9, 2e9))
+    np.testing.assert_equal(list(feeders.open("scp:b.scp").values()), [*ITEMS.values()] * 2)
+
+
+def test_numbers_in_text():
+    Path("utt2dur").write_text("a 2\nb 1.5\nc -.25 1e1\n")
+    for kind in (None, "vector"):
+        np.testing.assert_equal(
+            dict(feeders.read("ark:utt2dur", kind=kind)), {"a": [2], "b": [1.5], "c": [-0.25, 10]}
+        )
+    Path("ids").write_text("a [ 16777217 2 ]\n")
+    table = feeders.open("ark:ids", dtype="int32")
+    assert table["a"].tolist() == table.take(["a"]).values.tolist() == [16777217, 2]
+    Path("text").write_text("a one 1.5\n")
+    with pytest.raises(DataError, match="words, not numbers"):
+        feeders.open("ark:text", dtype="float32")
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [(b"1\n2\n3\n", "more than one line"), (b"", "empty"), (b"a \0BFV \4\0\0\0\0", "with keys")],
+)
+def test_a_keyless_file_is_read_whole_or_refused(content, said):
+    Path("item").write_bytes(content)
+    Path("list").write_text("a item\n")
+    for read in (lambda: feeders.load("item"), lambda: feeders.open("scp:list")["a"]):
+        with pytest.raises(DataError, match=said):
+            read()
+
+
+def test_the_permissive_option_does_not_hide_a_command_that_was_not_allowed():
+    Path("list").write_text("a head a.ark |\n")
+    with pytest.raises(DataError, match="commands=True"):
+        feeders.open("scp,p:list")

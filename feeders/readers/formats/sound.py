@@ -8,8 +8,10 @@ import numpy as np
 
 from feeders.core.errors import DataError
 from feeders.core.types import Array
+from feeders.kernels.record import LOUD, LOUDEST
 from feeders.limits import RECORD_BYTES
 from feeders.readers.content import Content, Place
+from feeders.readers.faults import FAULTS
 
 _MAGIC = re.compile(
     rb"RIF[FX]|RF64|riff|fLaC|OggS|NIST_1A\n|FORM|caff|\.snd|dns\.|ID3[\2-\4]|\xff[\xe0-\xfd]"
@@ -45,7 +47,9 @@ def _overstated(sound: Any, place: Place) -> bool:
 
 def to_int16(samples: Array) -> Array:
     """Floats in [-1, 1] on the 16-bit scale."""
-    return np.clip(np.rint(np.nan_to_num(samples) * 32768), -32768, 32767).astype(np.int16)
+    if not (abs(samples) <= LOUDEST).all():
+        raise DataError(FAULTS[LOUD])
+    return np.clip(np.rint(samples * 32768), -32768, 32767).astype(np.int16)
 
 
 def inspect(place: Place) -> Content | None:

@@ -33,16 +33,27 @@ def is_hdf5(source: Input) -> bool:
     return _signed(source.peek(_HEAD if source.path else len(_SIGNATURE)))
 
 
-def split_entry(entry: str, root: str) -> tuple[str, str] | None:
-    """`x.h5:NAME` as its two parts, either of which may hold colons; None unless the file is HDF5."""
+def _files_in(entry: str, root: str) -> Iterator[tuple[str, str, bool]]:
+    """Each way to read an entry as `FILE:REST` with a file that is there, and whether that is HDF5."""
     parts = entry.split(":", 16)
     for count in range(1, len(parts)):
         path = os.path.join(root, name := ":".join(parts[:count]))
         if os.path.isfile(path):
             with suppress(OSError), open(path, "rb", 0) as stream:
-                if _signed(stream.read(_HEAD)):
-                    return name, ":".join(parts[count:])
-    return None
+                yield name, ":".join(parts[count:]), _signed(stream.read(_HEAD))
+
+
+def split_entry(entry: str, root: str) -> tuple[str, str] | None:
+    """`x.h5:NAME` as its two parts, either of which may hold colons; None unless the file is HDF5."""
+    return next(((name, rest) for name, rest, signed in _files_in(entry, root) if signed), None)
+
+
+def lists_datasets(lines: Lines, root: str) -> bool:
+    """Told by the first entry whose file is there."""
+    for entry in map(lines.rest, range(min(len(lines.numbers), 1000))):
+        if (found := [signed for _, _, signed in _files_in(entry, root)]) or ":" not in entry:
+            return any(found)
+    return False
 
 
 def _walk(table: Datasets, group: Any, prefix: bytes, seen: set[Any]) -> Iterator[tuple[list[bytes], Array]]:
@@ -61,7 +72,8 @@ def _walk(table: Datasets, group: Any, prefix: bytes, seen: set[Any]) -> Iterato
     records, start = np.zeros(len(names), r.RECORD), 0
     kernels.hdf5.describe(table.files.handles, records, headers, r.ANY)
     for i in np.flatnonzero(records["codec"] != r.RAW).tolist():
-        child = h5.h5o.open(group, names[i][len(prefix) :])
+        with blaming(f"{table.name}, key {names[i].decode(errors='replace')!r},"):
+            child = h5.h5o.open(group, names[i][len(prefix) :])
         if not isinstance(child, h5.h5d.DatasetID):
             yield names[start:i], headers[start:i]
             start = i + 1

@@ -1,8 +1,10 @@
 """Kaldi archives: `KEY OBJECT`, over and over."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from feeders.readers.located import SAMPLE, content_of, settle_kind
 from feeders.readers.records import RecordSource
 from feeders.readers.streams import BLOCK, Input
 
+_NEXT_WAVE = re.compile(rb" RIF[FX].{4}WAVE", re.DOTALL)
 _RECORDS = 4096
 _KEPT = 2  # bytes before a record that the scan looks back at
 
@@ -118,8 +121,18 @@ class Archive(RecordSource):
         return content_of(self.name, self.files.read(0, offset, end - offset), "audio", self.dtype)
 
 
+def _swallows_a_wave(files: Files, record: Any) -> bool:
+    """A header with no length takes all that follows, which must not be more records."""
+    start, size = int(record["data"]), int(record["size"])
+    if size in map(partial(int.from_bytes, files.read(0, start - 4, 4)), ("little", "big")):
+        return False
+    return any(_NEXT_WAVE.search(files.read(0, at, BLOCK + 16)) for at in range(start, start + size, BLOCK))
+
+
 def _source(name: str, keys: Keys, files: Files, index: Array, kind: str | None, dtype: Any) -> Archive:
     source = Archive(name, keys, files, index, kind, dtype)
+    if kind == "audio" and len(index) and _swallows_a_wave(files, index[-1]):
+        raise source.error(len(index) - 1, "the wave's header gives no length, but more waves follow it")
     for row in np.flatnonzero(index["codec"] == r.FOREIGN).tolist():
         try:
             index["rows"][row] = index["count"][row] = source.content(row, index[row]).shape[0]

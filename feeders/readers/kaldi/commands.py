@@ -13,6 +13,7 @@ from feeders.core import shell
 from feeders.core.errors import DataError
 from feeders.readers.located import keyless_bytes
 
+CONSENT = "If you trust this list, pass commands=True or set FEEDERS_ALLOW_COMMANDS=1"
 _KEPT_BYTES = 256 << 20
 _SPECIAL = r"""\s'"`$\\*?\[\]{}()<>|&;~#!"""
 _PLAIN = re.compile(
@@ -57,10 +58,7 @@ class Runner:
     def output(self, entry: str) -> bytes:
         command = entry[:-1].strip()
         if not self.allowed:
-            raise DataError(
-                f"the entry is the shell command {command!r}. If you trust this list, "
-                "pass commands=True or set FEEDERS_ALLOW_COMMANDS=1"
-            )
+            raise DataError(f"the entry is the shell command {command!r}. {CONSENT}")
         if self._pid != os.getpid():  # A thread may have held the lock at the fork.
             self._lock, self._pid = threading.Lock(), os.getpid()
         if (data := self._kept.get(command)) is None:

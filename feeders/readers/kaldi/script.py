@@ -20,6 +20,7 @@ from feeders.readers.located import Located, content_of
 from feeders.readers.records import OnFault
 
 _BAR = ord("|")
+_KEY_TAIL = 256
 
 
 @dataclass
@@ -101,7 +102,9 @@ class Script(Located):
         kind: str | None,
         dtype: Any,
         runner: Runner | None = None,
+        written_at: int = 0,
     ) -> None:
+        self._written_at = written_at
         self._lines, self._ranges, self._offset = entries.lines, entries.ranges, entries.offset
         blob, _, stops = entries.paths.spans()
         piped = (blob[stops - 1] == _BAR).nonzero()[0]
@@ -132,6 +135,26 @@ class Script(Located):
         if self._commands and self._commands.any_run and len(positions) > 1:
             return prefetch.ordered(function, positions, min(2 * (os.process_cpu_count() or 1), 16))
         return super().each(function, positions, decoding)
+
+    def mark_stale(self, records: Array, strangers: Ints) -> int:
+        """A list may rename items. But not in an archive that has changed since it was opened, nor in one
+        that is newer than the list and has another of the list's keys in the wrong place."""
+        marked, files = 0, records["file"][strangers]
+        for file in np.unique(files).tolist():
+            these, changed = strangers[files == file], self.files.changed(file)
+            newer = self.files.written_at(file) > self._written_at
+            if changed or (
+                newer and any(self._misplaced(file, at) for at in records["offset"][these[:4]].tolist())
+            ):
+                records["codec"][these], marked = r.CHANGED if changed else r.STALE, marked + len(these)
+        return marked
+
+    def _misplaced(self, file: int, offset: int) -> bool:
+        """Nothing marks where a key starts in a binary archive, so take the longest that the list has."""
+        start = max(0, offset - 1 - _KEY_TAIL)
+        before = np.frombuffer(bytearray(self.files.read(file, start, offset - 1 - start)), np.uint8)
+        rows = self.keys.find_all(before, np.arange(len(before)), np.full(len(before), len(before)))
+        return any(self._file[row] == file and self._offset[row] != offset for row in rows[rows >= 0][:1])
 
     def narrow(self, rows: Ints, records: Array, on_fault: OnFault) -> None:
         if self._commands:
