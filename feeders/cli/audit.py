@@ -4,7 +4,6 @@ import os
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 import click
@@ -17,7 +16,7 @@ from feeders.cli.options import Reading
 from feeders.cli.salvage import Opened, Salvage
 from feeders.core.errors import DataError, MissingFile
 from feeders.core.keys import Keys
-from feeders.readers.kaldi.directory import _root
+from feeders.readers.kaldi.directory import root_for
 from feeders.readers.kaldi.segments import Segments
 from feeders.readers.lists import _declared
 from feeders.readers.located import Located
@@ -137,7 +136,7 @@ class _Audit:
         reading = replace(self._reading, kind=kind, dtype=self._reading.dtype if listed else None)
         if listed and reading.root is None:
             with suppress(DataError):
-                reading = replace(reading, root=self._spec if _root(path) or _lie_beside(path) else None)
+                reading = replace(reading, root=self._spec if root_for(path) else None)
         return self._open(inputs.asked_for(f"{'scp' if listed else 'ark'}:{path}", reading), named=False)
 
     def directory(self) -> tuple[Inspected, Inspected | None]:
@@ -205,11 +204,3 @@ class _Audit:
             raise click.UsageError(
                 "there are no labels to check for CTC. Give --labels, or --symbols for text"
             )
-
-
-def _lie_beside(scp: Path) -> bool:
-    """`open_dir` looks at the first entry alone. If that one is lost, the others should not seem lost too."""
-    with open(scp, "rb") as file:
-        entries = [os.fsdecode(line.split()[-1]) for line in islice(file, 4096) if line.split()]
-    files = {entry.rpartition(":")[0] or entry for entry in entries if "\0" not in entry}
-    return not any(map(os.path.isfile, files)) and any((scp.parent / file).is_file() for file in files)

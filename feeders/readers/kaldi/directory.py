@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,17 +22,18 @@ from feeders.readers.symbols import Symbols
 from feeders.readers.table import Table, source_of
 
 
-def _root(scp: Path) -> Path | None:
-    """The list's own folder, if the file of its first entry is there and not in the working directory."""
+def root_for(scp: Path) -> Path | None:
+    """The list's own folder, if the first of its files to be found is there and not in the working one."""
     with open_input(str(scp), literal=True) as source:
-        entry = next((lines.rest(0) for lines in blocks(source) if len(lines.numbers)), "")[:4096]
-    # A file may be followed by an offset, a dataset or a range, or be any word of a command.
-    words = (
-        [word.strip("'\"") for word in entry.removesuffix("|").split()] if entry.endswith("|") else [entry]
-    )
-    names = [word[: end.start()] for word in words for end in re.finditer(r"[:\[]|$", word)]
-    here, there = ({name for name in names if os.path.isfile(base / name)} for base in (Path(), scp.parent))
-    return scp.parent if there - here else None
+        entries = (lines.rest(i)[:4096] for lines in blocks(source) for i in range(len(lines.numbers)))
+        for entry in islice(entries, 4096):
+            # A file may be followed by an offset, a dataset or a range, or be any word of a command.
+            words = [word.strip("'\"") for word in entry[:-1].split()] if entry.endswith("|") else [entry]
+            names = [word[: end.start()] for word in words for end in re.finditer(r"[:\[]|$", word)]
+            here, there = ({n for n in names if os.path.isfile(base / n)} for base in (Path(), scp.parent))
+            if here or there:
+                return scp.parent if there - here else None
+    return None
 
 
 def _speakers(utt2spk: Table) -> Table:
@@ -77,7 +79,7 @@ def open_dir(
         return folder / name if os.path.lexists(folder / name) else None
 
     def listed(name: str, **options: Any) -> Table:
-        start = _root(folder / name) if root is None else root
+        start = root_for(folder / name) if root is None else root
         return opening.open(f"scp:{folder / name}", root=start, commands=commands, **options)
 
     def words(name: str) -> Table:
