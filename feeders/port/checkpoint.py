@@ -14,7 +14,8 @@ from feeders.port.program import declared_shapes
 from feeders.port.records import Record, read_records
 
 _MODEL = "__model__"
-_PICKLE = b"\x80"
+_PDPARAMS = ".pdparams"
+_PICKLE, _PROGRAM = b"\x80", b"\n"  # first bytes; that of a variable is 0
 
 type Shapes = Mapping[str, tuple[int, ...] | None]
 
@@ -22,9 +23,10 @@ type Shapes = Mapping[str, tuple[int, ...] | None]
 def load_checkpoint(path: PathLike, names: Iterable[str] | None = None) -> dict[str, Array]:
     """The variables of a Fluid checkpoint by name, in Fluid's layouts. Needs no framework.
 
-    `path` is a folder with one file a variable, one such file, a `.pdparams`, or a combined file.
-    A combined file stores no names: give all of its `names`, in any order, or keep the `__model__`
-    that was saved with it beside it. From a folder or a `.pdparams`, `names` picks variables.
+    `path` is a folder with one file a variable, one such file, a `.pdparams` with or without that
+    suffix, or a combined file. A combined file stores no names: give all of its `names`, in any order,
+    or keep the `__model__` (or `model`) that was saved with it beside it. From a folder or a `.pdparams`,
+    `names` picks variables.
     """
     if isinstance(names, str):
         raise TypeError(f"names must be a list of names, not the one string {names!r}")
@@ -34,6 +36,8 @@ def load_checkpoint(path: PathLike, names: Iterable[str] | None = None) -> dict[
         if repeated := [name for name, count in counts.items() if count > 1]:
             raise DataError(f"{path}: the names repeat {some(repeated)}")
         wanted = dict.fromkeys(counts)
+    if not os.path.lexists(path) and os.path.isfile(f"{path}{_PDPARAMS}"):
+        path = Path(f"{path}{_PDPARAMS}")  # as `fluid.save` and `fluid.load` name it
     with _reading(path):
         return _folder(path, wanted) if path.is_dir() else _file(path, wanted)
 
@@ -57,6 +61,19 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise DataError(f"{error.filename or path}: {error.strerror}") from None
+
+
+def _first_byte(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(1)
+
+
+def _program_in(folder: Path) -> Path | None:
+    """The saved program, under Fluid's default name or the customary `model_filename`."""
+    if (default := folder / _MODEL).is_file():
+        return default
+    customary = folder / "model"
+    return customary if customary.is_file() and _first_byte(customary) == _PROGRAM else None
 
 
 def _only_record(path: Path) -> Record:
@@ -101,16 +118,19 @@ def _files(folder: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _folder(folder: Path, wanted: Shapes | None) -> dict[str, Array]:
-    files = dict(sorted(_files(folder)))
+    model = _program_in(folder)
+    files = {name: file for name, file in sorted(_files(folder)) if file != model}
     if not files:
         raise DataError(f"{folder} holds no variables")
-    if wanted is None and (folder / _MODEL).is_file():
-        wanted = declared_shapes(folder / _MODEL)
+    if wanted is None and model:
+        wanted = declared_shapes(model)
         if not wanted:
-            raise DataError(f"{folder / _MODEL}, offset 0: the program declares no saved variables")
+            raise DataError(f"{model}, offset 0: the program declares no saved variables")
     if wanted is None:
+        if pickles := [name for name in files if name.endswith(_PDPARAMS)]:
+            raise DataError(f"{folder} is not a folder of variables. Give the path of {some(pickles)} in it")
         wanted = dict.fromkeys(files)
-    elif len(files) == 1 and not files.keys() & wanted.keys() and (folder / _MODEL).is_file():
+    elif len(files) == 1 and not files.keys() & wanted.keys() and model:
         return _file(next(iter(files.values())), wanted)
     return {
         name: _checked(file, name, _only_record(file), wanted[name])
@@ -119,13 +139,14 @@ def _folder(folder: Path, wanted: Shapes | None) -> dict[str, Array]:
 
 
 def _file(path: Path, wanted: Shapes | None) -> dict[str, Array]:
-    with path.open("rb") as file:
-        pickled = file.read(1) == _PICKLE
-    if pickled:
+    first = _first_byte(path)
+    if first == _PROGRAM and (path.name in (_MODEL, "model") or path.suffix == ".pdmodel"):
+        raise DataError(f"{path} is a program, which holds no values. Give the parameters saved with it")
+    if first == _PICKLE:
         arrays = read_pdparams(path)
         return arrays if wanted is None else _pick(path, arrays, wanted)
-    records, model = read_records(path), path.with_name(_MODEL)
-    if wanted is None and model.is_file():
+    records = read_records(path)
+    if wanted is None and (model := _program_in(path.parent)):
         wanted = declared_shapes(model)
         if path.name in wanted:
             wanted = {path.name: wanted[path.name]}
@@ -133,7 +154,7 @@ def _file(path: Path, wanted: Shapes | None) -> dict[str, Array]:
         if len(records) > 1:
             raise DataError(
                 f"{path}, offset {records[1].offset}: a combined file of {len(records):,} variables stores "
-                f"no names. Pass names=[...], or put the {_MODEL} that was saved with it beside it"
+                f"no names. Pass names=[...] to load_checkpoint, or put its program beside it as {_MODEL}"
             )
         wanted = {path.name: None}
     if len(records) != len(wanted):

@@ -5,9 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from feeders.core.ragged import Ragged
 from feeders.port.activations import activation
+from feeders.port.arguments import ACTIVATIONS, one_of
 from feeders.port.crf import crf_decoding, linear_chain_crf
-from feeders.port.lod import LoDTensor, Sequences, values_of
+from feeders.port.lod import LoDTensor, Sequences, as_lod, values_of
 from feeders.port.recurrent import dynamic_gru, dynamic_lstm, gru_unit
 from feeders.port.sequence import sequence_conv
 
@@ -15,18 +17,21 @@ from feeders.port.sequence import sequence_conv
 class FC(nn.Linear):
     """Fluid's `fc`: an `nn.Linear` over its inputs side by side, that keeps the LoD of the first.
 
-    `columns` is the inputs' columns added up. The weight has PyTorch's layout.
+    `columns` is the inputs' columns added up. The weight has PyTorch's layout. `act` is `relu`, `tanh`,
+    `sigmoid` or `softmax`.
     """
 
     def __init__(self, columns: int, size: int, *, bias: bool = True, act: str | None = None) -> None:
         super().__init__(columns, size, bias)
-        self.act = act
+        self.act = one_of("act", act or "identity", (*ACTIVATIONS, "softmax"))
 
-    def forward(self, input: Any, *more: Tensor | LoDTensor) -> Any:
-        """A `LoDTensor` if `input` is one, or else a tensor."""
-        joined = torch.cat([values_of(x) for x in (input, *more)], -1) if more else values_of(input)
-        out = activation(self.act or "identity")(super().forward(joined))
-        return input.with_values(out) if isinstance(input, LoDTensor) else out
+    def forward(self, input: Any, *more: Tensor | Sequences) -> Any:
+        """A `LoDTensor` if `input` is sequences, or else a tensor."""
+        inputs = [as_lod(x, "input") if isinstance(x, tuple | Ragged) else x for x in (input, *more)]
+        first = inputs[0]
+        out = super().forward(torch.cat([values_of(x) for x in inputs], -1) if more else values_of(first))
+        out = out.softmax(-1) if self.act == "softmax" else activation(self.act)(out)
+        return first.with_values(out) if isinstance(first, LoDTensor) else out
 
 
 class _Layer(nn.Module):

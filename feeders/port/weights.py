@@ -60,6 +60,11 @@ def load_into(
     A wrong shape is an error, and with `strict` so is a name left over on either side. After an
     error the module is unchanged.
     """
+    if not isinstance(names, Mapping | None):
+        raise TypeError(
+            "names maps the module's names to Fluid's. For the names in a combined file, "
+            "pass load_checkpoint(path, names) as the checkpoint"
+        )
     arrays = load_checkpoint(checkpoint) if isinstance(checkpoint, str | os.PathLike) else checkpoint
     names, state = names or {}, module.state_dict(keep_vars=True)
     if unknown := names.keys() - state.keys() - dict(module.named_modules(remove_duplicate=False)).keys():
@@ -91,6 +96,8 @@ def load_into(
         faults.append("not in the checkpoint: " + ", ".join(f"{key} ({sought[key]})" for key in missing))
     if strict and unused:
         faults.append("not in the module: " + ", ".join(unused))
+        if len(faults) == 1:
+            faults.append("if those are not needed, as an optimiser's are not, pass strict=False")
     if faults:
         raise DataError("\n  ".join([f"the checkpoint does not fit {type(module).__name__}:", *faults]))
     with torch.no_grad():

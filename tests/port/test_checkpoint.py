@@ -28,6 +28,8 @@ executor.run(fluid.default_startup_program())
 fluid.io.save_params(executor, "folder")
 fluid.io.save_inference_model("model_folder", ["x"], [out], executor)
 fluid.io.save_inference_model("model_combined", ["x"], [out], executor, params_filename="__params__")
+fluid.io.save_inference_model("named_folder", ["x"], [out], executor, model_filename="model")
+fluid.io.save_inference_model("named_combined", ["x"], [out], executor, None, "model", "params")
 fluid.save(program, "saved")
 scope = fluid.global_scope()
 names = [parameter.name for parameter in program.all_parameters()]
@@ -99,12 +101,14 @@ def test_a_combined_file_equals_its_folder():
 
 
 def test_every_form_that_fluid_saves(tmp_path):
-    for folder in "folder", "model_folder":
+    for folder in "folder", "model_folder", "named_folder":
         (tmp_path / folder / "deep").mkdir(parents=True)
     subprocess.run([support.fluid_python(), "-c", SAVE_IN_FLUID], cwd=tmp_path, check=True)
     with np.load(tmp_path / "expected.npz") as saved:
         expected = dict(saved)
     for path in "folder", "model_folder", "model_combined", "model_combined/__params__", "saved.pdparams":
+        assert_same(port.load_checkpoint(tmp_path / path), expected)
+    for path in "named_folder", "named_combined", "named_combined/params", "saved":
         assert_same(port.load_checkpoint(tmp_path / path), expected)
     one = port.load_checkpoint(tmp_path / "model_folder" / "fc_3.w_0")
     assert_same(one, {"fc_3.w_0": expected["fc_3.w_0"]})
@@ -271,3 +275,19 @@ for name in "dynamic_gru", "paddle":
     assert count == "12"
     assert "feeders[torch]" in torch
     assert "feeders[paddle]" in paddle
+
+
+def test_the_files_of_fluid_save(tmp_path):
+    arrays = {"w": np.arange(3.0)}
+    (tmp_path / "epoch.1.pdparams").write_bytes(pickle.dumps(arrays, protocol=2))
+    (tmp_path / "epoch.1.pdmodel").write_bytes(model({"w": [3]}))
+    assert_same(port.load_checkpoint(tmp_path / "epoch.1"), arrays)
+    with pytest.raises(DataError, match=r"Give the path of 'epoch\.1\.pdparams' in it"):
+        port.load_checkpoint(tmp_path)
+    with pytest.raises(DataError, match="pdmodel is a program, which holds no values"):
+        port.load_checkpoint(tmp_path / "epoch.1.pdmodel")
+
+
+def test_a_variable_called_model_is_no_program(tmp_path):
+    (tmp_path / "model").write_bytes(record([1], struct.pack("<f", 2)))
+    assert_same(port.load_checkpoint(tmp_path), {"model": np.float32([2])})

@@ -62,3 +62,22 @@ def test_wrong_modules_and_names():
         port.load_into(module, arrays(gru_0__w_0=(2, 6)))
     with pytest.raises(ValueError, match="lacks: typo"):
         port.load_into(module, {}, {"typo": "fc_0"})
+
+
+def test_fc_takes_padded_pairs_and_softmax():
+    layer = port.FC(2, 2, bias=False, act="softmax")
+    port.load_into(layer, {"w": np.eye(2, dtype="float32")}, {"weight": "w"})
+    padded = torch.tensor([[[1.0, 3], [1, 1]], [[4, 1], [9, 9]]]).log()
+    pair = padded, torch.tensor([2, 1])
+    for given in pair, port.LoDTensor.from_padded(*pair).ragged():
+        out = layer(given)
+        assert out.lod() == [[0, 2, 3]]
+        np.testing.assert_allclose(out.values.detach(), [[0.25, 0.75], [0.5, 0.5], [0.8, 0.2]], atol=1e-6)
+
+
+def test_errors_say_how_to_load():
+    module = nn.ModuleDict({"fc_0": port.FC(2, 3, bias=False)})
+    with pytest.raises(DataError, match=r"fc_0\.w_0_moment1_0\n.*pass strict=False$"):
+        port.load_into(module, arrays(fc_0__w_0=(2, 3), fc_0__w_0_moment1_0=(2, 3)))
+    with pytest.raises(TypeError, match=r"pass load_checkpoint\(path, names\)"):
+        port.load_into(module, "combined", ["fc_0.w_0"])
