@@ -1,6 +1,7 @@
 """`compare` and `assert_close`: pairing up the fields of two sides, and reporting on them."""
 
 import math
+import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -38,6 +39,9 @@ def compare(
     must be equal. A float may be off by `atol + rtol * |b| + peak_tol * (the field's largest |b|)`.
     A tolerance is a number, or a mapping from names or globs to numbers. `only` selects fields likewise.
     """
+    for side in a, b:  # As text, a file's name would match itself.
+        if isinstance(side, os.PathLike) or (isinstance(side, str) and side.endswith(".npz")):
+            raise TypeError(f"{side} is the name of a file: compare what parity.load reads from it")
     limits = {"rtol": _checked(rtol), "atol": _checked(atol), "peak_tol": _checked(peak_tol)}
     wanted = None if only is None else [only] if isinstance(only, str) else list(only)
     unused = dict.fromkeys(wanted or ())

@@ -28,6 +28,8 @@ class Recording(Feed):
 
     def __init__(self, *, ids: Sequence[str] | None = None, lengths: Mapping[str, Any] | None = None) -> None:
         super().__init__(ids=ids)
+        if not isinstance(lengths, Mapping | None):
+            raise TypeError('lengths maps names or globs to lengths, as in {"*": lengths}')
         self._lengths = lengths or {}
         self._calls: Counter[str] = Counter()
         self._hooks: list[Any] = []
@@ -131,7 +133,7 @@ def record(
     recording = Recording(ids=ids, lengths=lengths)
 
     def on_output(name: str, _layer: Any, _inputs: Any, output: Any) -> None:
-        recording.add(name, output)
+        recording.add(name, _with_mapped_lod(output))
 
     try:
         for own, name in chosen.items():
@@ -147,6 +149,15 @@ def record(
         raise ValueError(
             f"{some(idle)} never ran. A layer is recorded when it is called, not by its forward()"
         )
+
+
+def _with_mapped_lod(output: Any) -> Any:
+    """A layer that runs inside `LoDTensor.map` sees bare rows. In Fluid its output had their LoD."""
+    port = sys.modules.get("feeders.port.lod")
+    mapped = port.MAPPED.get() if port else None
+    if mapped is None or not is_a(output, "torch", "Tensor") or output.shape[:1] != mapped.values.shape[:1]:
+        return output
+    return mapped.with_values(output)
 
 
 def _chosen(names: Mapping[str, str] | Iterable[str] | None, known: list[str]) -> Mapping[str, str]:

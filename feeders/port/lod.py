@@ -1,6 +1,7 @@
 """`LoDTensor`: Fluid's batch of sequences, for PyTorch."""
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from feeders.core.offsets import checked_levels, integers, offsets_of, spans
 from feeders.core.ragged import Ragged
 from feeders.core.types import Array, Ints
 from feeders.port import rows
+
+# The sequences whose rows `map` has handed out. `parity.record` gives their LoD to the layers that run then.
+MAPPED: ContextVar["LoDTensor | None"] = ContextVar("mapped", default=None)
 
 
 class LoDTensor:
@@ -88,7 +92,11 @@ class LoDTensor:
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "LoDTensor":
         """Apply what works row by row, such as `nn.Linear` or `torch.tanh`, and keep the LoD."""
-        return self.with_values(function(self._values))
+        token = MAPPED.set(self)
+        try:
+            return self.with_values(function(self._values))
+        finally:
+            MAPPED.reset(token)
 
     def to(self, *args: Any, **options: Any) -> "LoDTensor":
         """The same sequences with `values.to(...)`."""

@@ -300,3 +300,10 @@ def test_no_framework_is_imported():
         "assert not {'torch', 'paddle', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_name_of_a_saved_file_is_not_compared_as_text(tmp_path):
+    for name in "ours.npz", tmp_path / "ours":
+        with pytest.raises(TypeError, match=r"compare what parity\.load reads"):
+            compare(name, name)
+    assert compare({"file": "ours.npz"}, {"file": "ours.npz"})

@@ -183,3 +183,29 @@ def check_static_program(paddle, padded):
     recording = fetch(paddle.static.Executor(paddle.CPUPlace()), program, feed, fetches, lengths=lengths)
     assert compare(recording, torch_recording(), atol=1e-5)
     assert (recording.ids, len(feed)) == (feed.ids, 3)
+
+
+def test_a_layer_inside_map_is_recorded_with_the_lod():
+    from feeders import port
+
+    model = nn.ModuleDict({"mapped": nn.Tanh(), "plain": nn.Tanh()})
+    rows = torch.tensor(X.values, requires_grad=True)
+    with record(model, ["mapped", "plain"]) as recording:
+        out = port.LoDTensor(rows, X.levels).map(model["mapped"])
+        model["plain"](out.values).sum().backward()
+    twice = np.tanh(np.tanh(X.values))
+    expected = {
+        "mapped": Ragged(np.tanh(X.values), X.levels),
+        "mapped.grad": Ragged(1 - twice**2, X.levels),
+        "plain": twice,
+        "plain.grad": np.ones_like(twice),
+    }
+    assert compare(recording, expected)
+
+
+def test_lengths_without_names_are_refused():
+    with (
+        pytest.raises(TypeError, match="lengths maps names"),
+        record(nn.Tanh(), lengths=torch.tensor([2, 4])),
+    ):
+        pass
