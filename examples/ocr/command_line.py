@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-from architecture import FIRST_CHARACTER
+from architecture import CLASSES, FIRST_CHARACTER, HEIGHT
 
 import feeders
 
@@ -30,6 +30,13 @@ class Recogniser(Protocol):
         """Write the parameters in a form that --checkpoint reads."""
 
 
+def positive(text: str) -> int:
+    """A count, for argparse."""
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
 def parse(description: str | None, argv: Sequence[str] | None) -> argparse.Namespace:
     """The command and its options."""
     parser = argparse.ArgumentParser(description=description)
@@ -38,8 +45,8 @@ def parse(description: str | None, argv: Sequence[str] | None) -> argparse.Names
     parser.add_argument("--images", type=Path, help="the folder of the files (default: the working one)")
     parser.add_argument("--checkpoint", type=Path, help="Fluid's parameters, or what --save wrote")
     parser.add_argument("--save", type=Path, help="where train writes the parameters after each epoch")
-    parser.add_argument("--epochs", type=int, default=10)
-    parser.add_argument("--batch-size", type=int, default=16)
+    parser.add_argument("--epochs", type=positive, default=10)
+    parser.add_argument("--batch-size", type=positive, default=16)
     parser.add_argument("--learning-rate", type=float, default=1e-3)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(argv)
@@ -50,16 +57,29 @@ def parse(description: str | None, argv: Sequence[str] | None) -> argparse.Names
     return options
 
 
+def checked(batch: feeders.Batch) -> feeders.Batch:
+    """Refuse the images and labels that the models have no weights for."""
+    for item, key in enumerate(batch.ids or ()):
+        if (height := batch["pixel"][item].shape[1]) != HEIGHT:
+            raise feeders.DataError(f"{key} is {height} pixels high, but the models need {HEIGHT}")
+        for number in batch["label"][item] if "label" in batch else ():
+            if not 0 <= number < CLASSES:
+                raise feeders.DataError(f"{key} has the id {number}, but ids go from 0 to {CLASSES - 1}")
+    return batch
+
+
 def execute(model: Recogniser, options: argparse.Namespace) -> None:
     """Run the command over the image list, and print its results."""
     fields = feeders.open_image_list(options.list, root=options.images)
     count, training = len(fields["label"]), options.command == "train"
+    if not count:
+        raise feeders.DataError(f"{options.list} lists no images")
     loader = feeders.Loader(
         {"pixel": fields["pixel"]} if options.command == "decode" else fields,
         batch_size=options.batch_size,
         shuffle=training,
         seed=options.seed,
-        feed=model.feed,
+        feed=lambda batch: model.feed(checked(batch)),
     )
     if training:
         for epoch in range(1, options.epochs + 1):

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from feeders import Batch, Feed, Ragged, port
+from feeders import Batch, DataError, Feed, Ragged, port
 
 
 class TorchRecogniser:
@@ -18,7 +18,10 @@ class TorchRecogniser:
         torch.manual_seed(options.seed)
         self.model, self.command = build(), options.command
         if options.checkpoint and zipfile.is_zipfile(options.checkpoint):
-            self.model.load_state_dict(torch.load(options.checkpoint, map_location="cpu"))
+            try:
+                self.model.load_state_dict(torch.load(options.checkpoint, map_location="cpu"))
+            except RuntimeError as error:
+                raise DataError(f"{options.checkpoint} was not saved from this model: {error}") from None
         elif options.checkpoint:
             port.load_into(self.model, options.checkpoint)
         self.device = torch.accelerator.current_accelerator(check_available=True) or "cpu"

@@ -81,3 +81,26 @@ def test_the_paddle_model_matches_fluid(example, static):
     report = recorded.compare(got, only=fetches)
     assert report, str(report)
     assert any(name.removesuffix(".grad") in port.load_checkpoint(recorded.params) for name in report.errors)
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+@pytest.mark.parametrize(
+    ("height", "line", "message"),
+    [
+        (48, "24 48 a.png 17,200", "a.png has the id 200, but ids go from 0 to 94"),
+        (32, "24 32 a.png 17", "a.png is 32 pixels high, but the models need 48"),
+        (48, "", "lists no images"),
+    ],
+)
+def test_data_that_the_models_cannot_take_is_one_line(command, script, tmp_path, height, line, message):
+    pytest.importorskip("PIL.Image").new("L", (24, height)).save(tmp_path / "a.png")
+    (tmp_path / "images.list").write_text(line)
+    with pytest.raises(SystemExit, match=rf"^error: .*{re.escape(message)}.*$"):
+        command(script, "train", tmp_path / "images.list", "--images", tmp_path)
+
+
+def test_the_weights_of_another_model_are_refused(command, tmp_path):
+    torch = pytest.importorskip("torch")
+    torch.save(torch.nn.Linear(1, 1).state_dict(), tmp_path / "weights")
+    with pytest.raises(SystemExit, match="weights was not saved from this model"):
+        command("ctc_torch", "decode", tmp_path / "images.list", "--checkpoint", tmp_path / "weights")
