@@ -141,6 +141,7 @@ class _Audit:
 
     def directory(self) -> tuple[Inspected, Inspected | None]:
         folder, findings = Path(self._spec), self.findings
+        findings.advice = ""
         if self._reading.field:
             raise click.UsageError("check reads all of a data directory, so --field does not apply")
 
@@ -195,6 +196,7 @@ class _Audit:
     def align(self, frames: Inspected, labels: Inspected | None) -> None:
         alignment = self._alignment
         if alignment.labels is not None:
+            self.findings.advice = ". If these are words, pass --symbols"
             reading = Reading("token" if alignment.symbols else "int-vector", root=self._reading.root)
             labels = inspect(self._open(inputs.asked_for(alignment.labels, reading)), self.findings)
             agreement.same_keys(frames.name, _keys({frames.name: frames, labels.name: labels}), self.findings)

@@ -1,6 +1,5 @@
 """The work of `diff`: the parity checker, given one item at a time so that it keeps nothing of the last."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
@@ -66,20 +65,13 @@ class Tally:
             yield f"match: {compared}" if self.matches else "no match: there is nothing to compare"
 
 
-def _is_npz(spec: str) -> bool:
-    if not os.path.isfile(spec):
-        return False
-    with open(spec, "rb") as file:
-        return file.read(4) in (b"PK\3\4", b"PK\5\6")
-
-
 def reports(
     specs: tuple[str, str], reading: Reading, tolerances: Tolerances, only: tuple[str, ...]
 ) -> Iterator[parity.Report]:
     parity.compare(0, 0, **tolerances)  # A bad tolerance is refused before any file is read.
     if all(guard.is_stdin(inputs.file_of(spec)) for spec in specs):
         raise click.UsageError("only one side can be stdin")
-    saved = [_is_npz(spec) and not reading.keyless for spec in specs]
+    saved = [inputs.is_zip(spec) and not reading.keyless for spec in specs]
     if any(saved):
         if not all(saved):
             feed, other = specs if saved[0] else specs[::-1]

@@ -33,7 +33,11 @@ class Fault:
         if not (text.startswith(file) and (place := _PLACE.match(text, len(file)))):
             return cls(file, None, text)
         line, offset = (int(number) if number else None for number in place.group(1, 2))
-        return cls(file, ast.literal_eval(place[3] or "None"), text[place.end() :], line, offset)
+        key, message = ast.literal_eval(place[3] or "None"), text[place.end() :]
+        again = re.match(r"(.*?), offset (\d+): ", message)  # An archive's item is placed in that archive.
+        if offset is None and again and again[1] in (file, os.path.abspath(file)):
+            offset, message = int(again[2]), message[again.end() :]
+        return cls(file, key, message, line, offset)
 
     def __str__(self) -> str:
         place = {"line": self.line, "offset": self.offset, "key": self.key}
@@ -51,13 +55,15 @@ def _short(name: str) -> str:
 class Findings:
     """`checked` counts the items of each file. `notes` say what could not be checked.
 
-    `names` has the real name for the path of each temporary copy.
+    `names` has the real name for the path of each temporary copy. `advice` replaces the hint to pass
+    `--kind token` for files that this option does not reach.
     """
 
     faults: list[Fault] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     checked: dict[str, int] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
+    advice: str | None = None
 
     def worded(self, text: str) -> str:
         for path, name in self.names.items():
@@ -66,6 +72,8 @@ class Findings:
 
     def add(self, fault: Fault) -> None:
         message = terminal.reworded(self.worded(fault.message))
+        if self.advice is not None:
+            message = message.replace(". If these are words, pass --kind token", self.advice)
         self.faults.append(replace(fault, file=self.worded(fault.file), message=message))
 
     def add_item(self, source: Source, row: int, what: str | Exception) -> None:

@@ -46,10 +46,19 @@ def asked_for(spec: str, reading: Reading) -> Request:
     return request(spec, reading.kind, reading.segments, reading.dtype, reading.root, reading.commands)
 
 
+def is_zip(spec: str) -> bool:
+    if not os.path.isfile(spec):
+        return False
+    with open(spec, "rb") as file:
+        return file.read(4) in (b"PK\3\4", b"PK\5\6")
+
+
 def form_of(spec: str, reading: Reading) -> Form:
     """What a SPEC is. One with `ark:` or `scp:` is always a table, so `diff` can mix forms."""
     if request(spec).spec.tables:
         return "table"
+    if spec.endswith(".npz") and is_zip(spec):
+        raise click.UsageError(f"{spec} is a saved feed, which only diff reads")
     if reading.keyless:
         return "keyless"
     if reading.columns is not None or reading.images:

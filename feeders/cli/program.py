@@ -29,7 +29,9 @@ def program() -> None:
 def _explained(error: Exception) -> tuple[int, str]:
     match error:
         case click.UsageError(ctx=click.Context(command_path=command)):
-            return MISUSE, f"{error.format_message().rstrip('.')}. See '{command} --help'"
+            sentence = error.format_message().rstrip(".")
+            stop = "" if sentence.endswith(("?", "?)")) else "."
+            return MISUSE, f"{sentence}{stop} See '{command} --help'"
         case click.ClickException():
             return error.exit_code, error.format_message()
         case MissingFile():

@@ -21,7 +21,8 @@ def show(spec: str, key: str | None, png: str | None, reading: options.Reading, 
     from feeders.cli import inputs, items
 
     if key is None:
-        if inputs.form_of(spec, reading) in ("list", "directory") or inputs.file_of(spec) != spec:
+        keyed = inputs.file_of(spec) != spec or spec.endswith(".scp")
+        if keyed or inputs.form_of(spec, reading) in ("list", "directory"):
             raise click.UsageError("give the KEY of the item to show")
         reading = replace(reading, keyless=True)
     found = items.find(spec, inputs.KEYLESS if key is None else key, reading, png)

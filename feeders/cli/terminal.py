@@ -20,6 +20,9 @@ _ARGUMENTS = {
     r"\bquoted=False\b": "--no-quoted",
     r"`root`": "--root",
     r"with unknown=$": "with --unknown",
+    r"^unknown=": "--unknown ",
+    r", offset 0, key .*(?=: the file is one item with no key)": "",
+    r"Read it with feeders\.load$": "Pass --keyless",
     r"after output_lengths$": "after --subsample",
 }
 

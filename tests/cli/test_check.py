@@ -281,3 +281,22 @@ def test_no_damage_gives_a_traceback_or_hides_a_fault(cli, train):
 def test_an_empty_table_is_noted(faults):
     Path("a.scp").touch()
     assert faults("scp:a.scp")["notes"] == ["a.scp holds no items"]
+
+
+def test_kind_is_advised_only_where_it_applies(cli, train):
+    def first(*arguments):
+        return cli("check", *arguments, "--json").json["faults"][0]["message"]
+
+    Path("words").write_text("spk0-000 x\n")
+    fault = "'x' is not a 32-bit integer"
+    assert first("words", "--kind", "int-vector") == f"{fault}. If these are words, pass --kind token"
+    assert first(train, "--labels", "words") == f"{fault}. If these are words, pass --symbols"
+    Path("words").replace(train / "text.int")
+    assert first(train) == fault
+
+
+def test_text_in_another_encoding_has_its_place_once(cli):
+    Path("text").write_bytes(b"a tea\nb caf\xe9\n")
+    [fault] = cli("check", "text", "--kind", "token", "--json").json["faults"]
+    assert (fault["key"], fault["offset"]) == ("b", 8)
+    assert fault["message"] == "b'caf\\xe9' is not UTF-8. Save the file as UTF-8"

@@ -171,3 +171,21 @@ def test_tables_on_a_terminal(on_terminal):
     status, shown, err = on_terminal("stdout", "copy", "text", "ark:-")
     assert (status, shown) == (2, "")
     assert "garble" in err
+
+
+@pytest.mark.parametrize("command", ["info", "check", "show"])
+def test_a_saved_feed_is_named_as_one(cli, command):
+    np.savez("feed.npz", x=np.ones(2))
+    message = f"feeders: feed.npz is a saved feed, which only diff reads. See 'feeders {command} --help'\n"
+    assert cli(command, "feed.npz") == (2, "", message)
+
+
+def test_errors_name_the_option_that_helps(cli, train):
+    np.save("x.npy", np.ones((3, 2)))
+    assert cli("info", "x.npy").err == "feeders: x.npy: the file is one item with no key. Pass --keyless\n"
+    assert cli("info", "x.npy", "--keyless", "--json").json["frames"] == 3
+    assert cli("show", train / "feats.scp").err.startswith("feeders: give the KEY")
+    assert "?." not in cli("inf").err
+    Path("words.txt").write_text("one 1\n")
+    unknown = cli("check", train, "--symbols", "words.txt", "--unknown", "oov")
+    assert unknown.err == "feeders: --unknown 'oov' is not a symbol of words.txt\n"
