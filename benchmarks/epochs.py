@@ -120,6 +120,10 @@ def kaldi_peers(scp: str, reader: str = "FloatMatrix", every: bool = False) -> d
         import lhotse.features.io
         import omniio.kaldi
 
+        def by_lhotse() -> Lookup:
+            lhotse.features.io.lookup_reader_cache_or_open.cache_clear()  # Or forks share one file position.
+            return Lookup(lhotse.features.io.KaldiReader(scp).read)
+
         peers["omniio"] = partial(omniio.kaldi.load_scp, scp, max_cache_fd=16)
-        peers["lhotse"] = lambda: Lookup(lhotse.features.io.KaldiReader(scp).read)
+        peers["lhotse"] = by_lhotse
     return peers

@@ -1,6 +1,7 @@
 """How a case is checked, timed and reported. A suite is a module with `cases(folder)`."""
 
 import gc
+import operator
 import resource
 import statistics
 import time
@@ -31,7 +32,7 @@ class Case:
 
     `check(ours(), peer())` raises unless the two did the same. `target` is the ratio to the fastest peer
     that we must reach, or None for a figure that is only shown. `limit` says what binds both sides.
-    `before` runs untimed before every run.
+    `before` runs untimed before every run. `result` gives what is checked of a side, if not all its run.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Case:
     target: float | None = 2
     limit: str = ""
     before: Run | None = None
+    result: Callable[[Any], Any] = operator.call
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,8 @@ class Cost:
     peak_mb: float
 
 
-def _drained(stream: Stream) -> Stream:
+def _drained(stream: Stream) -> None:
     deque(stream(), 0)
-    return stream
 
 
 def streamed(
@@ -71,7 +72,7 @@ def streamed(
             check(*pair)
 
     runs = {peer: partial(_drained, stream) for peer, stream in peers.items()}
-    return Case(name, partial(_drained, ours), runs, check_all, **options)
+    return Case(name, partial(_drained, ours), runs, check_all, result=lambda run: run.args[0], **options)
 
 
 def _cpu() -> float:
@@ -98,15 +99,15 @@ def cost(run: Run, repeats: int = 1) -> Cost:
 
 def measure(case: Case) -> dict[str, Cost]:
     """Check every peer against us, which also warms up, then time all sides in turn."""
-    ours = case.ours()
+    ours = case.result(case.ours)
     for peer in case.peers.values():
-        case.check(ours, peer())
+        case.check(ours, case.result(peer))
     del ours
     sides, costs, repeats = {"feeders": case.ours, **case.peers}, {}, {}
     for turn in range(ROUNDS):
         gc.collect()
         for name, run in sides.items():
-            if turn >= 2 and name != "feeders" and _out_of_reach(name, costs):
+            if turn and name != "feeders" and _out_of_reach(name, costs):
                 continue
             if case.before:
                 case.before()
@@ -121,7 +122,7 @@ def measure(case: Case) -> dict[str, Cost]:
 def _out_of_reach(name: str, costs: dict[str, list[Cost]]) -> bool:
     """A slow peer that is far behind another is not worth more rounds."""
     best = {side: min(c.wall for c in runs) for side, runs in costs.items() if side != "feeders"}
-    return best[name] > max(0.5, 1.5 * min(best.values()))
+    return best[name] > max(0.3, 1.5 * min(best.values()))
 
 
 def report(case: Case, costs: dict[str, Cost]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from feeders.writers.outputs import Name
 from feeders.writers.sound import CONTAINERS
 
 FORMATS = ("kaldi", "hdf5", "sound.hdf5", *CONTAINERS)
+_NOT_TABLES = ("npy", "npz", "pt", *CONTAINERS)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,9 @@ def destination(wspec: PathLike, kind: str | None, format: str | None, compress:
         raise ValueError(f"compress={compress!r} is neither a bool nor one of Kaldi's methods, 1 to 7")
     spec = specifier.parse(wspec, specifier.WRITE_OPTIONS)
     data, listing = _names(spec, repr(wspec))
+    if not (format or spec.tables) and (suffix := os.path.splitext(spec.name)[1][1:].lower()) in _NOT_TABLES:
+        advice = "For a Kaldi archive of that name, say ark:. For a folder of audio files, give the format"
+        raise ValueError(f"{wspec!r}: a table can't be one .{suffix} file. {advice}")
     format = format or ("hdf5" if data and data.text.lower().endswith((".h5", ".hdf5")) else "kaldi")
     text = spec.says("t", "b")
     if format in CONTAINERS:

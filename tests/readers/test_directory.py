@@ -103,8 +103,24 @@ def test_where_relative_paths_start(data, tmp_path):
     np.save(tmp_path / "b.npy", [[20.0]])
     assert feeders.open_dir(data)["feats"]["b"].tolist() == [[8]]
     shutil.copy(data / "a.npy", tmp_path)
+    assert feeders.open_dir(data)["feats"]["b"].tolist() == [[8]]
+    assert feeders.open_dir(data, root=tmp_path)["feats"]["b"].tolist() == [[20]]
+    for name in ("a.npy", "b.npy"):
+        (data / name).unlink()
     assert feeders.open_dir(data)["feats"]["b"].tolist() == [[20]]
-    assert feeders.open_dir(data, root=data)["feats"]["b"].tolist() == [[8]]
+
+
+def test_a_neighbouring_directory_never_lends_its_files(data, tmp_path, monkeypatch):
+    other = shutil.copytree(data, tmp_path / "other")
+    np.save(other / "b.npy", [[20.0]])
+    monkeypatch.chdir(data)
+    assert feeders.open_dir("../other")["feats"]["b"].tolist() == [[20]]
+    for name in ("a.npy", "b.npy"):
+        (other / name).unlink()
+    with pytest.raises(feeders.DataError, match=r"other/b\.npy can't be opened"):
+        feeders.open_dir("../other")["feats"]["b"]
+    split = shutil.copytree(other, data / "split2" / "1")
+    assert feeders.open_dir(split)["feats"]["b"].tolist() == [[8]]
 
 
 def test_listed_lengths_are_used_and_checked(data):

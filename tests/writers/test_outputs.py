@@ -65,6 +65,8 @@ def test_odd_names_in_a_list(kaldi):
         ("a", {"format": "csv"}, "not one of"),
         ("a", {"format": "wav", "kind": "matrix"}, "takes audio"),
         ("ark:-", {"format": "wav"}, "needs a folder"),
+        ("a.WAV", {}, "can't be one .wav file"),
+        ("a.npz", {}, "can't be one .npz file"),
     ],
 )
 def test_misuse_is_refused_and_leaves_nothing(wspec, options, words):

@@ -23,7 +23,9 @@ from feeders.readers.table import Table, source_of
 
 
 def root_for(scp: Path) -> Path | None:
-    """The list's own folder, if the first of its files to be found is there and not in the working one."""
+    """The list's own folder, if the first of its files to be found is there. None is the working one."""
+    if os.path.isfile(scp.name) and not scp.absolute().parent.resolve().is_relative_to(os.getcwd()):
+        return scp.parent  # The working directory is another data directory, and its files are its own.
     with open_input(str(scp), literal=True) as source:
         entries = (lines.rest(i)[:4096] for lines in blocks(source) for i in range(len(lines.numbers)))
         for entry in islice(entries, 4096):
@@ -32,7 +34,7 @@ def root_for(scp: Path) -> Path | None:
             names = [word[: end.start()] for word in words for end in re.finditer(r"[:\[]|$", word)]
             here, there = ({n for n in names if os.path.isfile(base / n)} for base in (Path(), scp.parent))
             if here or there:
-                return scp.parent if there - here else None
+                return scp.parent if there and not there < here else None
     return None
 
 
@@ -68,8 +70,8 @@ def open_dir(
     else `text.int`. A field whose file is absent is left out. `cmvn=True` applies `cmvn.scp`, by speaker
     if there is an `utt2spk`; it may also be any statistics that `feeders.cmvn` takes.
 
-    Relative paths in a list start at `root`. Without it they start at the working directory, as in Kaldi,
-    unless the first entry's file is missing there and present in the directory.
+    Relative paths in a list start at `root`. Without it they start at the directory if its first file is
+    there, and else at the working directory, as in Kaldi.
     """
     folder = Path(path)
     if not folder.is_dir():
