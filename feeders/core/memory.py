@@ -14,7 +14,8 @@ from numpy.typing import DTypeLike
 from feeders.core.types import Array
 
 _SMALL = 1 << 17  # Below this, the C library reuses memory well.
-_WASTE = 16  # A block serves arrays down to this share of its size.
+_SPARE = 16 << 20  # Room for a larger batch to come. Pages that are never touched cost nothing.
+_WASTE = 32  # A block serves arrays down to this share of its size.
 
 
 class _Current(threading.local):
@@ -58,7 +59,7 @@ class Pool:
                     return block
                 if not len(block) < size <= _WASTE * len(block):  # Else the new block replaces it.
                     self._free.appendleft(block)
-        block = np.empty(size + size // 16, np.uint8)
+        block = np.empty(size + min(3 * size, _SPARE), np.uint8)
         return block[-block.ctypes.data % 64 :]  # on a cache line
 
     def take(self, size: int) -> Array:

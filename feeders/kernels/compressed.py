@@ -11,11 +11,12 @@ import numpy as np
 from feeders.kernels import record as r
 from feeders.kernels.bytes import f32_at, u16_at
 from feeders.kernels.files import fetch, slot
-from feeders.kernels.jit import Array, helper, kernel
-from feeders.kernels.tile import SIDE, decode_tile
+from feeders.kernels.jit import Array, helper, inlined, kernel
 
 HEAD = 16
 _SKIP = 4096  # Reading this many unwanted bytes costs more than another call.
+_GROUP, _TABLE = 8, 264  # columns decoded together, and the floats from one's table to the next
+_STEPS = np.arange(1, 129, dtype=np.float32)
 
 
 @helper
@@ -23,33 +24,47 @@ def percentile(least: Any, span: Any, code: int) -> Any:
     return least + span * np.float32(1.52590218966964e-05) * np.float32(code)
 
 
-@helper
-def _by_column(
-    codes: Array, stride: int, points: Array, rows: int, cols: int, out: Array, tile: Array
-) -> None:
-    """The last tile of a row or column overlaps the one before. Small matrices go through `tile`."""
-    small = rows < SIDE or cols < SIDE
-    for top in range(0, rows, SIDE):
-        top = max(0, min(top, rows - SIDE))
-        for left in range(0, cols, SIDE):
-            left = max(0, min(left, cols - SIDE))
-            source, target = codes[left * stride + top :], tile if small else out[top * cols + left :]
-            pitch = SIDE if small else cols
-            _ = (
-                source[(SIDE - 1) * (stride + 1)],
-                target[(SIDE - 1) * (pitch + 1)],
-                points[3, left + SIDE - 1],
-            )
-            lanes = points[0, left:].ctypes.data
-            decode_tile(source.ctypes.data, stride, lanes, points.strides[0], target.ctypes.data, 4 * pitch)
-            for row in range(min(rows, SIDE) if small else 0):
-                line, decoded = out[(top + row) * cols + left :], tile[row * SIDE :]
-                for col in range(min(cols, SIDE)):
-                    line[col] = decoded[col]
+@inlined
+def _segment(low: Any, high: Any, width: int, table: Array) -> None:
+    """The values of the `width` codes after `low`'s, and one spare if `width` is odd.
+
+    Kaldi scales and adds in doubles. Floats give the same bits if the scale is a power of two and no
+    product leaves their normal range.
+    """
+    rise, count = high - low, width + width % 2
+    if count == width and (rise == 0 or 1e-30 < abs(rise) < 1e30):
+        step = rise * np.float32(1 / width)
+        for i in range(count):
+            table[i] = low + step * _STEPS[i]
+    else:
+        for i in range(count):
+            table[i] = np.float64(low) + np.float64(rise * _STEPS[i]) * (1 / width)
 
 
 @helper
-def _fill_cm(handles: Array, record: Any, raw: Array, points: Array, tile: Array, out: Array) -> int:
+def _tabulate(raw: Array, col: int, table: Array) -> None:
+    """The value of each code in a column."""
+    least, span, at = f32_at(raw, 0), f32_at(raw, 4), HEAD + 8 * col
+    p0, p25 = percentile(least, span, u16_at(raw, at)), percentile(least, span, u16_at(raw, at + 2))
+    p75, p100 = percentile(least, span, u16_at(raw, at + 4)), percentile(least, span, u16_at(raw, at + 6))
+    table[0] = p0 + (p25 - p0) * np.float32(0)
+    _segment(p0, p25, 64, table[1:])
+    _segment(p25, p75, 128, table[65:])
+    _segment(p75, p100, 63, table[193:])
+
+
+@inlined
+def _look_up(codes: Array, stride: int, tables: Array, count: int, record: Any, out: Array) -> None:
+    """Transpose `count` columns. Unsigned indices spare the test for negative ones."""
+    index: Any = np.uint64
+    width = index(record.width)
+    for row in range(index(record.count)):
+        for k in range(count):
+            out[row * width + index(k)] = tables[index(k * _TABLE) + codes[index(k * stride) + row]]
+
+
+@helper
+def _fill_cm(handles: Array, record: Any, raw: Array, tables: Array, out: Array) -> int:
     head, sparse = HEAD + 8 * record.cols, record.rows - record.count > _SKIP
     fault = fetch(handles, record, 0, raw[: head if sparse else record.size])
     stride, start = record.rows, head + record.col * record.rows + record.first
@@ -58,11 +73,16 @@ def _fill_cm(handles: Array, record: Any, raw: Array, points: Array, tile: Array
             column = raw[head + col * record.count :][: record.count]
             fault = fault or fetch(handles, record, start + col * stride, column)
         stride, start = record.count, head
-    least, span = f32_at(raw, 0), f32_at(raw, 4)
-    for col in range(record.width):
-        for k in range(4):
-            points[k, col] = percentile(least, span, u16_at(raw, HEAD + 8 * (record.col + col) + 2 * k))
-    _by_column(raw[start:], stride, points, record.count, record.width, out, tile)
+    left = 0
+    while left < record.width:
+        count = _GROUP if left + _GROUP <= record.width else 1
+        for k in range(count):
+            _tabulate(raw, record.col + left + k, tables[k * _TABLE :])
+        if count == _GROUP:  # With a constant count, the inner loop is unrolled.
+            _look_up(raw[start + left * stride :], stride, tables, _GROUP, record, out[left:])
+        else:
+            _look_up(raw[start + left * stride :], stride, tables, 1, record, out[left:])
+        left += count
     return fault
 
 
@@ -92,13 +112,11 @@ def _fill_by_row(handles: Array, record: Any, raw: Array, out: Array) -> int:
 
 @kernel
 def fill(handles: Array, records: Array, out: Array, starts: Array, stops: Array) -> tuple[int, int]:
-    size = cols = 0
+    size = 0
     for record in records:
-        kept = min(record.rows, record.count + _SKIP)  # A tile may look up to SIDE columns past the end.
-        size = max(size, HEAD + 8 * record.cols + kept * (2 * record.cols + SIDE) + SIDE)
-        cols = max(cols, record.cols)
-    raw, tile = np.empty(size, np.uint8), np.empty(SIDE * SIDE, np.float32)
-    points = np.zeros((4, cols + SIDE), np.float32)
+        size = max(size, HEAD + record.cols * (8 + 2 * min(record.rows, record.count + _SKIP)))
+    raw = np.empty(size, np.uint8)
+    tables = np.empty((_GROUP + 1) * _TABLE, np.float32)[7:]  # Code 1 starts an aligned vector.
     for i in range(len(records)):
         record = records[i]
         start, stop = slot(out, record, starts[i], stops[i])
@@ -106,7 +124,7 @@ def fill(handles: Array, records: Array, out: Array, starts: Array, stops: Array
         if not len(target):
             continue
         if record.codec == r.CM:
-            fault = _fill_cm(handles, record, raw, points, tile, target)
+            fault = _fill_cm(handles, record, raw, tables, target)
         else:
             fault = _fill_by_row(handles, record, raw, target)
         if fault:

@@ -16,6 +16,7 @@ from feeders.kernels.libc import copy
 from feeders.limits import KEY_BYTES, LINE_BYTES
 
 _SMALL, _LARGE, _BEFORE = 256, 1 << 16, 96
+_NEAR = 6 << 10  # Reading up to this many bytes between two headers costs less than another call.
 
 
 @helper
@@ -70,12 +71,23 @@ def _ends_with(window: Array, stop: int, key: Array) -> bool:
 
 
 @helper
-def _only_blanks(handle: Array, fd: int, at: int, room: Array) -> bool:
-    """Whether a file has nothing but white space from `at` on, as far as `room` can show."""
-    blank = True
+def _only_blanks(handle: Array, fd: int, at: int) -> bool:
+    """Whether a file has nothing but white space in the bytes just after `at`."""
+    room, blank = stack_bytes(), True
     for byte in room[: max(0, files.read(handle, fd, at, room))]:
         blank &= is_space(byte)
     return blank
+
+
+@helper
+def _reach(records: Array, i: int) -> Any:
+    """The bytes from record `i` to the last of those that closely follow it in its file."""
+    first, last = records[i], records[i].offset
+    for record in records[i + 1 :]:
+        if record.file != first.file or not 0 < record.offset - last < _NEAR or last - first.offset > _LARGE:
+            break
+        last = record.offset
+    return last - first.offset
 
 
 @brief
@@ -97,13 +109,14 @@ def probe(
     """
     strangers, strange = np.empty(len(records), np.int64), 0
     room, left, sized, whole = np.empty(_SMALL, np.uint8), 0, -1, -1
+    low = high = 0  # `room` holds these bytes of the file `sized`.
     for i in range(len(records)):
         record, key = records[i], keys[ends[rows[i]] : ends[rows[i] + 1] - 1]
         if record.codec == r.UNREAD:
             handle, offset = handles[record.file], record.offset
             fd = files.attach(handle)
             if record.file != sized or handle[0] == r.BY_NAME:
-                sized, whole = record.file, files.size_of(handle, fd) if fd != r.BY_NAME else -1
+                sized, whole, high = record.file, files.size_of(handle, fd) if fd != r.BY_NAME else -1, 0
             size = whole
             record.codec, record.data = r.MORE, offset
             if size < 0 or offset >= size:
@@ -116,12 +129,14 @@ def probe(
             base, wanted = max(0, offset - _BEFORE), _SMALL
             while record.codec == r.MORE:
                 wanted = min(wanted, size - base)
-                room = room if wanted <= len(room) else np.empty(wanted, np.uint8)
-                window, at = room[:wanted], offset - base
-                got = files.read(handle, fd, base, window)
-                if got < wanted:
-                    record.codec = r.UNREADABLE if got < 0 else r.SHRUNK
+                if base < low or base + wanted > high:
+                    asked = min(wanted + (_reach(records, i) if handle[0] >= 0 else 0), size - base)
+                    room = room if asked <= len(room) else np.empty(asked, np.uint8)
+                    low, high = base, base + files.read(handle, fd, base, room[:asked])
+                if high < base + wanted:
+                    record.codec = r.UNREADABLE if high < base else r.SHRUNK
                     break
+                window, at = room[base - low :][:wanted], offset - base
                 at += 3 * (offset == 0 and is_bom(window, 0))
                 fault, end = _describe(window, base, at, size, kind, record)
                 if offset and _is_line(record) and not _follows_key(window, at):
@@ -130,7 +145,7 @@ def probe(
                     record.codec = r.CUT_LINE
                 elif not offset and kind == r.ANY and record.codec == r.WORDS:
                     record.codec = r.NO_RECORD  # Many formats, such as PNG, start with a line of text.
-                elif not offset and _is_line(record) and not _only_blanks(handle, fd, end, room):
+                elif not offset and _is_line(record) and not _only_blanks(handle, fd, end):
                     record.codec = r.TRAILING
                 if offset and record.codec < r.FOREIGN and not _ends_with(window, at - 1, key):
                     strangers[strange], strange = i, strange + 1

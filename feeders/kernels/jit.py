@@ -58,7 +58,12 @@ def brief[F: Callable[..., Any]](function: F) -> F:
     return _compiled(function)
 
 
-def helper[F: Callable[..., Any]](function: F) -> F:
+def helper[F: Callable[..., Any]](function: F, **more: Any) -> F:
     """A function that only kernels call. It counts no references, so it can't make or return arrays."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(F, numba.njit(error_model="numpy", **options)(function))
+    return cast(F, numba.njit(error_model="numpy", **options, **more)(function))
+
+
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """A helper that is compiled into each caller, with the constants that it is given."""
+    return helper(function, inline="always")

@@ -1,6 +1,7 @@
 """Kaldi's objects: read back, read by Kaldi, and equal to Kaldi's own bytes."""
 
 import os
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -109,6 +110,18 @@ def test_compressed_bytes_are_kaldis(method, kaldi):
     )
     assert Path("k.scp").read_text().replace("k.ark", "a.ark") == Path("a.scp").read_text()
     assert Path("a.ark").read_bytes() == Path("k.ark").read_bytes()
+
+
+def test_every_code_decodes_as_in_kaldi_on_every_scale(kaldi):
+    rng, codes = np.random.default_rng(2), bytes(range(256)) * 11
+    with open("a.ark", "wb") as ark:
+        for i, scale in enumerate(10.0 ** np.arange(-44, 37, 0.25)):
+            marks = np.sort(rng.integers(0, rng.choice([9, 1 << 16]), (11, 4), np.uint16)).tobytes()
+            head = struct.pack("<ffii", rng.normal() * scale * (i % 3), scale, 256, 11)
+            ark.write(b"m%d \0BCM " % i + head + marks + codes)
+    kaldi("copy-feats", "ark:a.ark", "ark:k.ark")
+    for (key, ours), (_, theirs) in zip(feeders.read("ark:a.ark"), feeders.read("ark:k.ark"), strict=True):
+        assert ours.tobytes() == theirs.tobytes(), key
 
 
 def test_an_empty_matrix_is_not_compressed(kaldi):
