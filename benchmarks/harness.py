@@ -18,7 +18,7 @@ import numpy as np
 type Run = Callable[[], Any]
 type Stream = Callable[[], Iterable[Any]]
 
-ROUNDS, SHORTEST = 5, 0.05
+ROUNDS, SHORTEST, QUICK = 5, 0.05, 0.3
 
 
 def same(ours: Any, theirs: Any) -> None:
@@ -111,6 +111,8 @@ def measure(case: Case) -> dict[str, Cost]:
                 continue
             if case.before:
                 case.before()
+            elif turn and costs[name][-1].wall < QUICK:
+                run()  # Or it would pay for the last side's forks, and for the threads that it left spinning.
             costs.setdefault(name, []).append(cost(run, repeats.get(name, 1)))
             repeats[name] = 1 if case.before else max(1, round(SHORTEST / costs[name][-1].wall))
     return {
@@ -122,7 +124,7 @@ def measure(case: Case) -> dict[str, Cost]:
 def _out_of_reach(name: str, costs: dict[str, list[Cost]]) -> bool:
     """A slow peer that is far behind another is not worth more rounds."""
     best = {side: min(c.wall for c in runs) for side, runs in costs.items() if side != "feeders"}
-    return best[name] > max(0.3, 1.5 * min(best.values()))
+    return best[name] > max(QUICK, 1.5 * min(best.values()))
 
 
 def report(case: Case, costs: dict[str, Cost]) -> dict[str, Any]:
