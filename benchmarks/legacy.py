@@ -250,6 +250,7 @@ def chunker_cases(folder: Path) -> Iterator[Case]:
             case.peers,
             partial(chunker_agrees, path, span),
             20,
+            result=case.result,
         )
     for count in (4, 256):
         ours, old = partial(chunker.find_offsets, path, count), partial(offsets, count)

@@ -1,4 +1,4 @@
-"""`feeders.write` beside kaldi_native_io, kaldiio, h5py, scipy, soundfile and Kaldi's `copy-feats`.
+"""`feeders.write` beside kaldi_native_io, kaldiio, h5py, scipy and soundfile.
 
 Every side writes new files, item by item, into the page cache.
 """
@@ -6,8 +6,6 @@ Every side writes new files, item by item, into the page cache.
 import filecmp
 import os
 import shutil
-import subprocess
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -28,9 +26,6 @@ type Write = Callable[[str], object]
 
 SIZES = {"long": (200, 1600, 80, 500), "short": (20, 120, 40, 10_000)}  # least and most rows, columns, items
 PAGE_CACHE = "one thread's writes to the page cache; see the bare write"
-COPY = """import sys, feeders
-with feeders.write(sys.argv[2], compress=int(sys.argv[3])) as writer:
-    writer.update(feeders.read(sys.argv[1]))"""
 
 
 def generated(least: int, most: int, count: int, make: Callable[[int], Any]) -> dict[str, Any]:
@@ -191,36 +186,8 @@ def recordings(folder: Path, size: str) -> Iterator[Case]:
     )
 
 
-def copies(folder: Path) -> Iterator[Case | str]:
-    """Whole processes, start-up included, on 1 GB of plain features."""
-    if not (program := shutil.which("copy-feats", path=os.environ.get("FEEDERS_KALDI_BIN"))):
-        yield "copy-feats is not on PATH and FEEDERS_KALDI_BIN is not set: its cases are left out"
-        return
-    pool = np.random.default_rng(4).standard_normal((1600, 80), np.float32)
-    items = generated(200, 1600, 3500, lambda rows: pool[:rows])
-    for name, compress in [("plain to compressed", 1), ("compressed to plain", 0)]:
-        ours(items, "ark:{}", compress=not compress)(source := f"{folder}/source.ark")
-
-        def run(*command: str, source: str = source) -> Write:
-            return lambda path: subprocess.run(
-                [*command[:-1], f"ark:{source}", f"ark:{path}", *command[-1].split()],
-                check=True,
-                capture_output=True,
-            )
-
-        kaldi = run(program, f"--compress={str(bool(compress)).lower()}", "")
-        yield case(
-            folder,
-            f"a copy of 1 GB, {name}",
-            run(sys.executable, "-c", COPY, str(compress)),
-            {"copy-feats": kaldi},
-        )
-        os.remove(source)
-
-
 def cases(folder: Path) -> Iterator[Case | str]:
     for group in (matrices, alignments, recordings):
         for size in SIZES:
             yield from group(folder, size)
-    yield from copies(folder)
     shutil.rmtree(folder / "written")

@@ -8,7 +8,7 @@ from feeders import kernels
 from feeders.core.errors import DataError
 from feeders.core.types import Array, Ints
 
-_BLOCK = 1 << 14
+_BLOCK, _MOST_EXPECTED = 1 << 14, 1 << 23
 
 
 def to_bytes(text: str) -> bytes:
@@ -71,16 +71,22 @@ class Keys:
         offsets = self.offsets[: self.count + 1]
         return self.blob, offsets[:-1][numbers], offsets[1:][numbers] - 1
 
-    def add(self, buf: Array, starts: Ints, stops: Ints) -> Ints:
-        """Add the new ones among these spans of `buf`, and give the number of each."""
-        count, size = (
-            self.count + len(starts),
-            self.offsets[self.count] + (stops - starts).sum() + len(starts),
-        )
+    def _reserve(self, count: int, size: int) -> None:
         self.blob, self.offsets = _with_room(self.blob, size), _with_room(self.offsets, count + 1)
         if 4 * count > 3 * len(self.slots):
             old, self.slots = self.slots, np.zeros(1 << (count * 4 // 3).bit_length(), np.int64)
-            kernels.keys.rehash(old, self.slots)
+            if self.count:
+                kernels.keys.rehash(old, self.slots)
+
+    def expect(self, times: float) -> None:
+        """Make room for so many times the present strings, which saves growing by steps."""
+        times = min(times, _MOST_EXPECTED / max(self.count, self.offsets[self.count] / 64, 1))
+        self._reserve(int(self.count * times), int(self.offsets[self.count] * times))
+
+    def add(self, buf: Array, starts: Ints, stops: Ints) -> Ints:
+        """Add the new ones among these spans of `buf`, and give the number of each."""
+        size = self.offsets.item(self.count) + kernels.keys.total(starts, stops) + len(starts)
+        self._reserve(self.count + len(starts), size)
         self.count, numbers = kernels.keys.add_all(
             self.blob, self.offsets, self.slots, self.count, buf, starts, stops
         )
@@ -111,7 +117,10 @@ class Keys:
 
 
 def _with_room(array: Array, size: int) -> Array:
-    if size > len(array):
+    if size > 2 * len(array):  # `resize` would touch every new page.
+        array, old = np.zeros(size, array.dtype), array
+        array[: len(old)] = old
+    elif size > len(array):
         array = np.require(array, requirements="O")
         array.resize(max(size, len(array) * 5 // 4), refcheck=False)  # In place: no second copy at the peak.
     return array

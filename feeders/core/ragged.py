@@ -179,8 +179,8 @@ class Ragged:
         if multiple < 1:
             raise ValueError(f"multiple must be at least 1, not {multiple}")
         outer, *inner = self._levels
-        width, starts, stops = kernels.layout.slots(np.array(outer), multiple)
-        shape = [len(self), width]
+        edges = outer.copy()
+        shape, starts, stops = [len(edges) - 1, kernels.layout.slots(edges, multiple)], edges[:-1], edges[1:]
         for level in inner:
             width = int(np.diff(level).max(initial=0))
             starts = spans(starts, np.diff(outer)) * width
@@ -224,7 +224,7 @@ class Ragged:
         """Bool `[batch, longest]`, with one more axis for each further level: true on real steps."""
         shape, starts, _ = self._slots(multiple)
         mask = allocate(shape, np.bool_)
-        kernels.layout.mark(np.array(self._levels[-1]), starts, as_bytes(mask))
+        kernels.layout.mark(self._levels[-1].copy(), starts, mask.ravel())
         return np.ascontiguousarray(mask.swapaxes(0, 1)) if time_major else mask
 
     def __eq__(self, other: object) -> bool:

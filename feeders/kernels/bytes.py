@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from feeders.kernels.jit import Array, helper
@@ -21,6 +23,20 @@ def _unaligned(_: Any, address: Any, kind: Any) -> Any:
         return builder.load(builder.inttoptr(args[0], target.as_pointer()), typ=target, align=1)
 
     return kind.instance_type(address, kind), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, address: Any) -> Any:
+    """Start to bring an address into the cache. A wrong one does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word, pointer = cgutils.int32_t, cgutils.voidptr_t
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [builder.inttoptr(args[0], pointer), word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return types.void(types.int64), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -66,6 +82,21 @@ def u64_at(buf: Array, at: int) -> Any:
     return _unaligned(_address(buf, at, 8), np.uint64)
 
 
+@helper
+def find_below(buf: Array, at: int, limit: int) -> int:
+    """The first position from `at` on whose byte is under `limit` (at most 128), or the length."""
+    ones = np.uint64(0x0101010101010101)
+    while at + 8 <= len(buf):
+        word = u64_at(buf, at)
+        found = (word - ones * np.uint64(limit)) & ~word & ones << np.uint64(7)
+        if found:
+            return at + wide(trailing_zeros(found)) // 8  # type: ignore[no-any-return]
+        at += 8
+    while at < len(buf) and buf[at] >= limit:
+        at += 1
+    return at
+
+
 def tag(name: bytes) -> int:
     """Four characters, as `i32_at` reads them."""
     return int.from_bytes(name, "little")
@@ -101,17 +132,20 @@ def skip_blanks(buf: Array, at: int) -> int:
 
 
 @helper
+def as_word(buf: Array) -> Any:
+    """Up to eight bytes as one number."""
+    word = np.uint64(0)
+    for byte in buf:
+        word = word << np.uint64(8) | np.uint64(byte)
+    return word
+
+
+@helper
 def digest(buf: Array) -> Any:
     """A 32-bit hash."""
     size, state, factor = len(buf), np.uint64(len(buf)), np.uint64(0x9E3779B97F4A7C15)
-    word = np.uint64(0)
-    if size < 8:
-        for byte in buf:
-            word = word << np.uint64(8) | np.uint64(byte)
-    else:
-        for at in range(0, size - 8, 8):
-            state = (state ^ u64_at(buf, at)) * factor
-            state ^= state >> np.uint64(32)
-        word = u64_at(buf, size - 8)
-    state = (state ^ word) * factor
+    for at in range(0, size - 8, 8):
+        state = (state ^ u64_at(buf, at)) * factor
+        state ^= state >> np.uint64(32)
+    state = (state ^ (as_word(buf) if size < 8 else u64_at(buf, size - 8))) * factor
     return np.int64((state ^ state >> np.uint64(32)) * factor >> np.uint64(32))

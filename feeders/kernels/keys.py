@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from feeders.kernels.bytes import digest, u64_at
+from feeders.kernels.bytes import as_word, digest, prefetch, u64_at
 from feeders.kernels.jit import Array, brief, helper, kernel
 from feeders.kernels.libc import copy
 
@@ -15,14 +15,12 @@ _NUMBER = (1 << 31) - 1
 def _same(a: Array, b: Array) -> bool:
     if len(a) != len(b):
         return False
-    whole = len(a) & -8
-    for at in range(0, whole, 8):
+    if len(a) < 8:
+        return bool(as_word(a) == as_word(b))
+    for at in range(len(a) - 8, 0, -8):  # Neighbouring keys differ at their ends.
         if u64_at(a, at) != u64_at(b, at):
             return False
-    for at in range(whole, len(a)):  # noqa: SIM110
-        if a[at] != b[at]:
-            return False
-    return True
+    return bool(u64_at(a, 0) == u64_at(b, 0))
 
 
 @helper
@@ -56,15 +54,28 @@ def find_all(blob: Array, offsets: Array, slots: Array, buf: Array, starts: Arra
     return numbers
 
 
+@brief
+def total(starts: Array, stops: Array) -> int:
+    size = 0
+    for i in range(len(starts)):
+        size += stops[i] - starts[i]
+    return size
+
+
 @kernel
 def add_all(
     blob: Array, offsets: Array, slots: Array, count: int, buf: Array, starts: Array, stops: Array
 ) -> tuple[int, Array]:
     """Add the strings that are new, each with a NUL after it. Gives the count, and each one's number."""
     numbers = np.empty(len(starts), np.int64)
-    for i in range(len(starts)):  # Hashing first lets the cache misses of the next loop overlap.
-        numbers[i] = digest(buf[starts[i] : stops[i]])
+    for i in range(len(starts)):  # Hashing first lets the next loop fetch its slots ahead.
+        name = buf[starts[i] : stops[i]]
+        numbers[i] = -1 if i and _same(name, buf[starts[i - 1] : stops[i - 1]]) else digest(name)
     for i in range(len(starts)):
+        if numbers[i] < 0:
+            numbers[i] = numbers[i - 1]
+            continue
+        prefetch(slots.ctypes.data + 8 * (numbers[min(i + 16, len(starts) - 1)] & len(slots) - 1))
         name = buf[starts[i] : stops[i]]
         at = _slot(blob, offsets, slots, name, numbers[i])
         if not slots[at]:

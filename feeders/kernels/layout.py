@@ -1,22 +1,19 @@
 """From back-to-back sequences to padded ones."""
 
-import numpy as np
-
 from feeders.kernels.jit import Array, brief, kernel
 from feeders.kernels.libc import copy, set_bytes
 
 
 @brief
-def slots(offsets: Array, multiple: int) -> tuple[int, Array, Array]:
-    """The padded width, and where each item's slot starts and stops."""
-    count, width = len(offsets) - 1, 0
-    for i in range(count):
-        width = max(width, offsets[i + 1] - offsets[i])
+def slots(edges: Array, multiple: int) -> int:
+    """Turn offsets into the edges of padded slots, in place. Gives their width."""
+    width = 0
+    for i in range(len(edges) - 1):
+        width = max(width, edges[i + 1] - edges[i])
     width += -width % multiple
-    starts, stops = np.empty(count, np.int64), np.empty(count, np.int64)
-    for i in range(count):
-        starts[i], stops[i] = i * width, (i + 1) * width
-    return width, starts, stops
+    for i in range(len(edges)):
+        edges[i] = i * width
+    return width
 
 
 @kernel

@@ -13,6 +13,7 @@ from feeders.kernels.bytes import (
     OPEN,
     SLASH,
     SPACE,
+    find_below,
     is_bom,
     is_digit,
     is_space,
@@ -29,12 +30,11 @@ BAD_RANGE = -2
 @helper
 def _control(line: Array) -> int:
     """The fault of a line that holds a control code, or 0."""
-    found = np.uint8(0)
-    for i in range(len(line)):
-        found |= np.uint8(line[i] < SPACE)
-    for byte in line if found else line[:0]:
-        if byte == CR or (byte < SPACE and not is_space(byte)):
-            return r.LONE_CR if byte == CR else r.BAD_BYTE
+    at = find_below(line, wide(0), wide(SPACE))
+    while at < len(line):
+        if line[at] == CR or not is_space(line[at]):
+            return r.LONE_CR if line[at] == CR else r.BAD_BYTE
+        at = find_below(line, at + 1, wide(SPACE))
     return 0
 
 
@@ -46,8 +46,11 @@ def split(buf: Array, number: int, spans: Array, keyed: bool) -> tuple[int, int,
     """
     at = count = 0
     while at < len(buf):
-        found = wide(libc.memchr(buf[at:].ctypes.data, LF, len(buf) - at))
-        stop = found - wide(buf.ctypes.data) if found else len(buf)
+        stop = find_below(buf, at, wide(SPACE))
+        clean = stop == len(buf) or buf[stop] == LF
+        if not clean:
+            found = wide(libc.memchr(buf[stop:].ctypes.data, LF, len(buf) - stop))
+            stop = found - wide(buf.ctypes.data) if found else len(buf)
         number, start, at = number + 1, at, stop + 1
         if stop - start > LINE_BYTES:
             return count, number, r.LONG_LINE
@@ -55,12 +58,10 @@ def split(buf: Array, number: int, spans: Array, keyed: bool) -> tuple[int, int,
             start += 1 if is_space(buf[start]) else 3
         while start < stop and is_space(buf[stop - 1]):
             stop -= 1
-        fault = _control(buf[start:stop])
+        fault = 0 if clean else _control(buf[start:stop])
         if fault:
             return count, number, fault
-        middle = start
-        while middle < stop and buf[np.uint64(middle)] > SPACE:
-            middle += 1
+        middle = min(find_below(buf, start, wide(SPACE + 1)), stop)
         if keyed and middle - start > KEY_BYTES:
             return count, number, r.LONG_KEY
         rest = middle
@@ -145,6 +146,14 @@ def prefixed(prefix: Array, buf: Array, starts: Array, stops: Array) -> tuple[Ar
         libc.copy(prefix, out[offsets[i] : offsets[i + 1]])
         libc.copy(buf[starts[i] : stops[i]], out[offsets[i + 1] - stops[i] + starts[i] :])
     return out, offsets[:-1], offsets[1:]
+
+
+@brief
+def renumber(files: Array, numbers: Array, offsets: Array, archives: Array) -> None:
+    """Give each entry's file its new number, and mark the files that any entry has an offset into."""
+    for i in range(len(files)):
+        files[i] = numbers[files[i]]
+        archives[files[i]] |= offsets[i] > 0
 
 
 @brief

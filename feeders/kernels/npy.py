@@ -53,7 +53,10 @@ def parse_npy(buf: Array, left: int, record: Any) -> tuple[int, int]:
         return r.NO_RECORD, 0
     matrix = text[at + 1] == SPACE and is_digit(text[at + 2])
     cols, at = get_integer(text, at + 2) if matrix else (cols, at + 1)
-    if _after(text, at, _END) < 0 or text[-1] != LF or not cols or max(rows, cols) > _LARGEST:
+    at = _after(text, at, _END)
+    while 0 <= at < len(text) and text[at] == SPACE:
+        at += 1
+    if at != len(text) - 1 or text[at] != LF or not cols or max(rows, cols) > _LARGEST:
         return r.NO_RECORD, 0
     code, each, floating = _TRAITS[found, 0], _TRAITS[found, 1], _TRAITS[found, 2]
     if rows * cols > (left - data) // each:

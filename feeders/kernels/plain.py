@@ -15,10 +15,10 @@ from feeders.kernels.libc import copy
 
 
 @brief
-def survey(records: Array) -> tuple[Array, int, int, bool]:
-    """A batch's offsets, its first item with steps, the first that does not fit that one (or -1), and
-    whether all share one codec and dtype. Empty items take the others' width."""
-    offsets, lead, odd, alike = np.zeros(len(records) + 1, np.int64), -1, -1, True
+def survey(records: Array, offsets: Array) -> tuple[int, int, bool]:
+    """Fill in a batch's offsets. Gives its first item with steps, the first that does not fit that one (or
+    -1), and whether all share one codec and dtype. Empty items take the others' width."""
+    offsets[0], lead, odd, alike = 0, -1, -1, True
     for i in range(len(records)):
         this = records[i]
         offsets[i + 1] = offsets[i] + this.count
@@ -30,7 +30,7 @@ def survey(records: Array) -> tuple[Array, int, int, bool]:
             odd = i if this.width != that.width or this.form != that.form or this.rate != that.rate else -1
     for this in records:
         this.width = this.width if this.count else records[max(lead, 0)].width
-    return offsets, max(lead, 0), odd, alike
+    return max(lead, 0), odd, alike
 
 
 @brief

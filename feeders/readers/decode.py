@@ -1,7 +1,9 @@
 """From described records to values, through the kernel for each codec."""
 
+import re
 from collections.abc import Callable
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from feeders.readers.faults import Fault, explain
 from feeders.readers.files import Files
 
 FLOAT32, FLOAT64, INT16, INT64 = map(np.dtype, "fdhl")
+_WORD, _OTHER_SPACE = re.compile(r"[^ \t-\r]+"), re.compile(r"[^\S \t-\r]")
 
 
 @cache
@@ -81,13 +84,20 @@ def raw_bytes(files: Files, records: Array) -> tuple[Array, Ints]:
 def tokens(files: Files, records: Array) -> list[tuple[str, ...]]:
     """Words are split at ASCII white space alone, as in Kaldi."""
     buf, offsets = raw_bytes(files, records)
-    raw, ends, lines = buf.tobytes(), offsets.tolist(), []
+    raw, lines = buf.tobytes(), []
+    split = (
+        _WORD.findall
+        if not raw.isascii() and _OTHER_SPACE.search(raw.decode(errors="replace"))
+        else str.split
+    )
     try:
-        for i in range(len(records)):
-            lines.append(tuple(map(bytes.decode, raw[ends[i] : ends[i + 1]].split())))
+        for start, stop in pairwise(offsets.tolist()):
+            lines.append(tuple(split(raw[start:stop].decode())))
     except UnicodeDecodeError as error:
         place = f"{files.names[records['file'][len(lines)]]}, offset {records['offset'][len(lines)]}"
-        raise Fault(len(lines), f"{place}: {error.object!r} is not UTF-8. Save the file as UTF-8") from None
+        raise Fault(
+            len(lines), f"{place}: {error.object.strip()[:80]!r} is not UTF-8. Save the file as UTF-8"
+        ) from None
     return lines
 
 

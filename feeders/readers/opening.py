@@ -13,6 +13,7 @@ from feeders.core.types import PathLike
 from feeders.readers.files import Files
 from feeders.readers.kaldi.commands import Runner
 from feeders.readers.kaldi.script import Script, parse_entries
+from feeders.readers.kaldi.single import binary_object
 from feeders.readers.lines import Lines
 from feeders.readers.located import Nameless, keyless_bytes
 from feeders.readers.sources import open_source, read_sources, request
@@ -65,6 +66,8 @@ def load(path: PathLike, *, kind: str | None = None, dtype: DTypeLike | None = N
 
     As in Kaldi, a string may also be `-`, `COMMAND |` or `PATH:OFFSET`, and may end in a range.
     """
+    if kind is None and dtype is None and (value := binary_object(path)) is not None:
+        return value
     name, asked = os.fsdecode(path), request("", kind, None, dtype)
     if isinstance(path, str) and re.search(r"(:[0-9]+|\])$", name) and not os.path.exists(name):
         buf, starts, stops = packed([name])

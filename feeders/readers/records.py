@@ -37,6 +37,14 @@ def stop_at(position: int, message: str) -> None:
     raise Fault(position, message)
 
 
+def divided(records: Array, values: int) -> Iterable[tuple[int, int]]:
+    """The start and stop of consecutive parts that each decode to about this many values."""
+    if len(records) == 1:
+        return [(0, 1)]
+    numbers = (records["count"] * records["width"]).cumsum() // values
+    return pairwise([0, *(np.diff(numbers).nonzero()[0] + 1).tolist(), len(records)])
+
+
 class RecordSource(Source):
     """A subclass describes rows as records, or is given them all as `index`."""
 
@@ -105,8 +113,7 @@ class RecordSource(Source):
         if self.index is None:
             self._lookups += 1
             if self._lookups == 16 + len(self.keys) // 8:  # From here on, describing them all at once pays.
-                found = self.quick_records(np.arange(len(self.keys)))
-                self.index = self.index if found is None else found
+                self.quick_index()
             opened: Opened = {}
             return self._value(row, self.records(np.array([row]), opened), opened)
         records = self.index[row : row + 1]
@@ -172,6 +179,12 @@ class RecordSource(Source):
         """The records of these rows, if they can be had without opening each item through a library."""
         return None if self.index is None else self.records(rows)
 
+    def quick_index(self) -> Array | None:
+        """The index, made now if `quick_records` can."""
+        if self.index is None and (found := self.quick_records(np.arange(len(self.keys)))) is not None:
+            self.index = found
+        return self.index
+
     def items(self) -> Iterator[Any]:
         return chain.from_iterable(self._blocks())
 
@@ -183,10 +196,8 @@ class RecordSource(Source):
             if records is None or (records["codec"] == r.FOREIGN).any():
                 yield self.each(self.item, rows.tolist(), decoding=True)
                 continue
-            sizes = records["count"] * records["width"]
-            edges = [0, *(np.diff(sizes.cumsum() // _BLOCK).nonzero()[0] + 1).tolist(), len(rows)]
-            parts = [(rows[low:high], records[low:high]) for low, high in pairwise(edges)]
-            threads = None if len(parts) > 4 and sizes.max() < 64 * _BLOCK else 0
+            parts = [(rows[low:high], records[low:high]) for low, high in divided(records, _BLOCK)]
+            threads = None if len(parts) > 4 and records["size"].max() < 64 * _BLOCK else 0
             yield from prefetch.ordered(self._block, parts, threads)
 
     def _block(self, part: tuple[Ints, Array]) -> Iterable[Any]:
@@ -239,7 +250,8 @@ class RecordSource(Source):
         return field.values.reshape(len(rows), *self.shape(rows[0]))
 
     def _unread(self, rows: Ints, records: Array) -> Unread:
-        offsets, lead, odd, alike = kernels.plain.survey(records)
+        offsets = np.empty(len(records) + 1, np.int64)
+        lead, odd, alike = kernels.plain.survey(records, offsets)
         first = records.item(lead)
         if odd >= 0:
             has = [collate.layout(self._step(record), record[_RATE]) for record in (records.item(odd), first)]

@@ -91,7 +91,7 @@ def _list(source: Input, asked: Request) -> RecordSource:
         first = later
     if hdf5.lists_datasets(first, asked.root):
         return hdf5.open_list(source.name, chain([first], rest), asked.root, asked.kind, asked.dtype)
-    entries = parse_entries(chain([first], rest))
+    entries = parse_entries(chain([first], rest), source.size)
     runner, written_at = Runner(asked.commands, asked.root), source.written_at
     return Script(source.name, entries, asked.root, asked.kind, asked.dtype, runner, written_at)
 

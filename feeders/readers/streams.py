@@ -34,6 +34,11 @@ class Input(io.RawIOBase):
         """In nanoseconds. What a stream gives is new."""
         return os.fstat(self._stream.fileno()).st_mtime_ns if self.path else time.time_ns()
 
+    @property
+    def size(self) -> int:
+        """The bytes of a plain file from `offset` on; else 0."""
+        return os.fstat(self._stream.fileno()).st_size - self.offset if self.path else 0
+
     def _more(self, target: Buffer) -> int:
         try:
             count: int = self._stream.readinto1(target)

@@ -15,6 +15,7 @@ from feeders.readers.streams import open_input
 from feeders.writers.blocks import Blocks
 from feeders.writers.objects import Encoded, encoder
 from feeders.writers.outputs import Name
+from feeders.writers.runs import Run
 from feeders.writers.sink import Sink, listed
 
 
@@ -39,6 +40,13 @@ class Archive(_Objects):
             self._keys.append(key)
             self._offsets.append(self._blocks.size + len(key) + 1)
         self._blocks.add(key + b" " + item[0], item[1])
+
+    def add_run(self, run: Run) -> None:
+        assert self._blocks
+        if self._listing:
+            self._keys += run.keys
+            self._offsets.extend((run.places + self._blocks.size).tolist())
+        self._blocks.add(b"", run.data)
 
     def flush(self) -> None:
         if self._blocks:

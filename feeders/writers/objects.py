@@ -75,11 +75,16 @@ def _shapeless(array: Array) -> DataError:
     )
 
 
+def matrix_head(rows: int, cols: int, each: int) -> bytes:
+    """For values of `each` bytes. An empty matrix has neither rows nor columns."""
+    return _MATRIX(b"\0BFM " if each == 4 else b"\0BDM ", 4, cols and rows, 4, rows and cols)
+
+
 def _matrix(array: Array) -> Encoded:
     if array.ndim != 2 or array.dtype.char != "f":
         array = _floats(array, 2)
-    rows, cols = array.shape if array.size else (0, 0)
-    return _MATRIX(b"\0BFM " if array.itemsize == 4 else b"\0BDM ", 4, rows, 4, cols), array
+    rows, cols = array.shape
+    return matrix_head(rows, cols, array.itemsize), array
 
 
 def _vector(array: Array) -> Encoded:

@@ -5,19 +5,21 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, Self
 
 import numpy as np
 
 from feeders.core.errors import DataError, some
 from feeders.core.types import PathLike
+from feeders.readers.table import Table, source_of
 from feeders.writers.destination import Destination, destination
 from feeders.writers.folder import Folder
 from feeders.writers.hdf5 import Datasets
 from feeders.writers.kaldi import Archive, Scattered
 from feeders.writers.outputs import Pipe
 from feeders.writers.relay import Job
+from feeders.writers.runs import Run, has_runs, runs
 from feeders.writers.sink import Sink
 from feeders.writers.values import checked_key, classify, is_ready
 
@@ -127,6 +129,13 @@ class Writer:
         Only a few blocks are held at a time, and they are compressed and written while the next is read.
         """
         put, sink = self.__setitem__, getattr(self, "_sink", None)
+        plain = isinstance(sink, Archive) and not (self._to.text or self._to.method or self._to.flush)
+        if plain and isinstance(items, Table) and has_runs(source := source_of(items)):
+            with closing(runs(source)) as parts:
+                for rows, run in parts:
+                    for row in () if run and self._add_run(run) else rows.tolist():
+                        put(source.keys[row], source.item(row))
+            return
         try:
             if sink:
                 sink.overlap(not isinstance(items, dict | list | tuple))
@@ -135,6 +144,20 @@ class Writer:
         finally:
             if sink:
                 sink.overlap(False)
+
+    def _add_run(self, run: Run) -> bool:
+        """Not if its first item must settle the table's kind, or if any of its items would be refused."""
+        with self._lock:
+            if not self._keys or self._kind != "matrix" or not self._keys.isdisjoint(run.keys):
+                return False
+            assert isinstance(self._sink, Archive)
+            try:
+                self._sink.add_run(run)
+                self._keys.update(run.keys)
+            except BaseException as error:
+                self._fail(error)
+                raise
+            return True
 
     def close(self) -> None:
         """Finish the table and put its files in place. Raises if any of it could not be written."""

@@ -1,6 +1,7 @@
 """Kaldi's objects: read back, read by Kaldi, and equal to Kaldi's own bytes."""
 
 import os
+import gzip
 import struct
 from pathlib import Path
 
@@ -187,3 +188,33 @@ def test_kaldiio_in_both_directions(kind):
                 np.testing.assert_allclose(
                     np.vstack([m for _, m in found]), np.vstack([*items.values()]), atol=0.03
                 )
+
+
+@pytest.mark.parametrize(("dtype", "compress"), [("f", False), ("d", False), ("f", 2), ("f", 3)])
+@pytest.mark.parametrize("wspec", ["ark,scp:{0}.ark,{0}.scp", "ark:{0}.ark.gz"])
+def test_a_whole_table_is_written_as_its_items_are(dtype, compress, wspec, monkeypatch):
+    monkeypatch.setattr("feeders.writers.runs._VALUES", 2000)
+    rng = np.random.default_rng(3)
+    items = {f"é{i}": rng.normal(size=(rng.integers(1, 90), 7)).astype(dtype) for i in range(300)}
+    save("ark,scp:in.ark,in.scp", items, compress=compress)
+    table = feeders.open("scp:in.scp")
+    with feeders.write(wspec.format("a")) as writer:
+        writer.update(table)
+    save(wspec.format("b"), dict(table.items()))
+    if "gz" in wspec:
+        assert gzip.decompress(Path("a.ark.gz").read_bytes()) == gzip.decompress(
+            Path("b.ark.gz").read_bytes()
+        )
+    else:
+        assert Path("a.ark").read_bytes() == Path("b.ark").read_bytes()
+        assert Path("a.scp").read_text() == Path("b.scp").read_text().replace("b.ark", "a.ark")
+
+
+def test_a_whole_table_stops_at_its_first_duplicate(monkeypatch):
+    monkeypatch.setattr("feeders.writers.runs._VALUES", 100)
+    save("ark:in.ark", {f"k{i}": np.full((2, 3), i, "f") for i in range(99)})
+    with feeders.write("ark:a.ark") as writer:
+        writer["k40"] = np.ones((1, 3), "f")
+        with pytest.raises(feeders.DataError, match="key 'k40': duplicate"):
+            writer.update(feeders.open("ark:in.ark"))
+    assert list(feeders.open("ark:a.ark")) == ["k40", *(f"k{i}" for i in range(40))]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -28,22 +29,24 @@ def inflated(
     tile = plan.get_chunk()
     dataset.chunk_iter(chunks.append)
     grid = [range(0, size, side) for size, side in zip(shape, tile, strict=True)]
-    if len({chunk[0] for chunk in chunks}) != math.prod(map(len, grid)) or any(
-        mask or not all(map(range.__contains__, grid, corner)) for corner, mask, _, _ in chunks
-    ):
+    chunks.sort()
+    if [(corner, mask) for corner, mask, _, _ in chunks] != [(corner, 0) for corner in product(*grid)]:
         return None
-    out, size = np.empty((len(steps), *shape[1:]), dtype), math.prod(tile) * dtype.itemsize
-    for (top, *corner), _, offset, stored in chunks:
-        first, stop = max(top, steps.start), min(top + tile[0], steps.stop)
-        if first >= stop:
-            continue
-        raw = np.frombuffer(_unpacked(fetch(offset, min(stored, 2 * size + 64)), size, offset), np.uint8)
-        if len(filters) > 1:
-            raw = np.ascontiguousarray(raw.reshape(dtype.itemsize, -1).T)
-        across = (slice(at, at + side) for at, side in zip(corner, tile[1:], strict=True))
-        target = out[first - steps.start : stop - steps.start, *across]
-        target[...] = raw.view(dtype).reshape(tile)[first - top :][tuple(map(slice, target.shape))]
-    return out
+    if not steps:
+        return np.empty((0, *shape[1:]), dtype)
+    top, bottom = steps.start // tile[0], -(-steps.stop // tile[0])
+    counts, size = [bottom - top, *map(len, grid[1:])], math.prod(tile) * dtype.itemsize
+    across = math.prod(counts[1:])
+    packed = [
+        (fetch(at, min(stored, 2 * size + 64)), at)
+        for _, _, at, stored in chunks[top * across : bottom * across]
+    ]
+    raw = np.frombuffer(bytearray().join(_unpacked(data, size, at) for data, at in packed), np.uint8)
+    if len(filters) > 1:
+        raw = np.ascontiguousarray(raw.reshape(len(packed), dtype.itemsize, -1).swapaxes(1, 2))
+    tiles, axes = raw.view(dtype).reshape(*counts, *tile), np.arange(2 * len(tile)).reshape(2, -1)
+    whole = tiles.transpose(axes.ravel("F")).reshape(np.multiply(counts, tile))
+    return whole[steps.start - top * tile[0] :][: len(steps), *map(slice, shape[1:])]
 
 
 def _unpacked(data: bytes, size: int, offset: int) -> bytes:

@@ -35,7 +35,8 @@ class Entries:
     ranges: Ints | None = None
 
 
-def parse_entries(blocks: Iterable[Lines]) -> Entries:
+def parse_entries(blocks: Iterable[Lines], size: int = 0) -> Entries:
+    """`size` is that of the file, if it is known."""
     keys, paths = Keys(), Keys()
     numbers, files, offsets, ranges = ([] for _ in range(4))  # type: ignore[var-annotated]
     for lines in blocks:
@@ -52,14 +53,22 @@ def parse_entries(blocks: Iterable[Lines]) -> Entries:
                 raise lines.error(bad[0], f"{lines.rest(bad[0])[-60:]!r} has a bad range. Write {form}")
             ranges.append((len(keys), bounds))
         lines.add_keys(keys, numbers)
+        if len(numbers) == 1 and size > len(lines.buf) > 0:
+            keys.expect(1.02 * size / len(lines.buf))
         files.append(paths.add(lines.buf, lines.rests, stops).astype(np.int32))
         offsets.append(offset)
-    entries = Entries(keys, np.concatenate(numbers), paths, np.concatenate(files), np.concatenate(offsets))
+    entries = Entries(keys, _joined(numbers), paths, _joined(files), _joined(offsets))
     if ranges:
         entries.ranges = np.full((len(keys), 4), -1)
         for start, bounds in ranges:
             entries.ranges[start : start + len(bounds)] = bounds
     return entries
+
+
+def _joined(parts: list[Array]) -> Array:
+    whole = np.concatenate(parts) if len(parts) > 1 else parts[0]
+    parts.clear()
+    return whole
 
 
 def resolve(paths: Keys, root: str) -> tuple[Keys, Ints]:
@@ -110,9 +119,8 @@ class Script(Located):
         piped = (blob[stops - 1] == _BAR).nonzero()[0]
         self._commands = _Commands(entries, piped, runner) if runner and len(piped) else None
         paths, numbers = resolve(entries.paths, root)
-        self._file = numbers.astype(np.int32)[self._commands.file if self._commands else entries.file]
-        archives = np.zeros(len(paths), bool)
-        archives[self._file[self._offset > 0]] = True
+        self._file, archives = (self._commands or entries).file.astype(np.int32), np.zeros(len(paths), bool)
+        kernels.lines.renumber(self._file, numbers, self._offset, archives)
         super().__init__(name, entries.keys, Files(paths, archives.nonzero()[0].tolist()), kind, dtype)
 
     def where(self, row: int) -> str:

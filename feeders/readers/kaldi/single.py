@@ -1,0 +1,51 @@
+"""One binary matrix or vector, read without setting up a table, which would take ten times as long."""
+
+import os
+
+import numpy as np
+
+from feeders import kernels
+from feeders.core.types import Array, PathLike
+from feeders.kernels import record as r
+from feeders.readers import decode
+
+_ZERO, _NO_KEY = np.zeros(1, np.int64), (np.zeros(1, np.uint8), np.arange(2))
+_FIELDS = r.RECORD.names or ()
+_COUNT, _WIDTH, _FORM, _CODEC, _CODE, _KIND = map(
+    _FIELDS.index, ("count", "width", "form", "codec", "dtype", "kind")
+)
+
+
+def binary_object(path: PathLike) -> Array | None:
+    """The array at `PATH` or `PATH:OFFSET`. None for all else, faults too: a table will say what is wrong."""
+    name, offset = os.fsdecode(path), ""
+    if isinstance(path, str):
+        if name.rstrip().endswith(("|", "]")) or name == "-":
+            return None
+        file, _, digits = name.rpartition(":")
+        if digits.isdigit() and digits.isascii() and len(digits) < 19 and not os.access(name, os.F_OK):
+            name, offset = file, digits
+    if not os.path.isfile(name):  # Opening a FIFO would disturb its writer.
+        return None
+    try:
+        fd = os.open(name, os.O_RDONLY)
+    except OSError:
+        return None
+    try:
+        return _read(np.array([[fd, 0, -1]]), int(offset or 0))
+    finally:
+        os.close(fd)
+
+
+def _read(handles: Array, offset: int) -> Array | None:
+    records = np.zeros(1, r.RECORD)
+    records["offset"] = offset
+    kernels.index.probe(handles, records, r.ANY, *_NO_KEY, _ZERO)
+    record = records.item(0)
+    if not r.RAW <= record[_CODEC] <= r.CM3 or record[_KIND] not in (r.MATRIX, r.VECTOR):
+        return None
+    if record[_CODE] not in (r.FLOAT32, r.FLOAT64) or record[_FORM] == r.SCALAR:
+        return None
+    values = np.empty((record[_COUNT], record[_WIDTH])[: 1 + record[_FORM]], chr(record[_CODE]))
+    fault = decode.kernel_for(record[_CODEC])(handles, records, values.ravel(), _ZERO, _ZERO)[1]
+    return None if fault else values
