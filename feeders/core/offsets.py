@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from feeders import kernels
 from feeders.core.errors import DataError
 from feeders.core.types import Ints
 from feeders.limits import LOD_LEVELS
@@ -21,8 +22,7 @@ def offsets_of(lengths: ArrayLike) -> Ints:
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """Every position of `range(start, start + length)`, for each pair in turn."""
-    offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+    return kernels.layout.spans(np.array(starts, np.int64), np.array(lengths, np.int64))
 
 
 def integers(given: ArrayLike, what: str) -> Ints:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from feeders.kernels import lines as lines
     from feeders.kernels import masks as masks
     from feeders.kernels import pcm as pcm
+    from feeders.kernels import pixels as pixels
     from feeders.kernels import plain as plain
     from feeders.kernels import plan as plan
     from feeders.kernels import png as png

@@ -1,5 +1,7 @@
 """From back-to-back sequences to padded ones."""
 
+import numpy as np
+
 from feeders.kernels.jit import Array, brief, kernel
 from feeders.kernels.libc import copy, set_bytes
 
@@ -14,6 +16,19 @@ def slots(edges: Array, multiple: int) -> int:
     for i in range(len(edges)):
         edges[i] = i * width
     return width
+
+
+@brief
+def spans(starts: Array, lengths: Array) -> Array:
+    if len(starts) != len(lengths) or (len(lengths) and lengths.min() < 0):
+        raise ValueError("each start needs a length, of 0 or more")
+    positions, at = np.empty(lengths.sum(), np.int64), 0
+    for i in range(len(starts)):
+        part, first = positions[at : at + lengths[i]], starts[i]
+        for j in range(len(part)):
+            part[j] = first + j
+        at += len(part)
+    return positions
 
 
 @kernel

@@ -116,7 +116,12 @@ class LoDTensor:
         width = longest if maxlen is None else maxlen
         if width < longest:
             raise DataError(f"maxlen is {width}, but item {lengths.argmax()} has {longest} steps")
-        flat = rows.place(self._values, rows.slots(lengths, width), len(lengths) * width)
+        if rows.bulky(self._values, len(lengths)):
+            zeros = self._values.new_zeros(width, *self._values.shape[1:])
+            items = self._values.split_with_sizes(lengths.tolist())
+            flat = torch.cat([part for item in items for part in (item, zeros[len(item) :])])
+        else:
+            flat = rows.place(self._values, rows.slots(lengths, width), len(lengths) * width)
         return flat.view(len(lengths), width, *flat.shape[1:])
 
     def ragged(self) -> Ragged:

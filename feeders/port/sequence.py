@@ -58,16 +58,19 @@ def sequence_last_step(input: Sequences) -> Any:
 def sequence_softmax(input: Sequences) -> LoDTensor:
     """The softmax over the steps of each sequence, for each column by itself."""
     x = as_lod(input, "input")
-    lengths, (_, *shape) = x.lengths[x.lengths > 0], x.values.shape
+    lengths, (_, *shape) = x.lengths, x.values.shape
+    lengths = lengths[lengths.nonzero()]
     longest = int(lengths.max(initial=0))
     if len(lengths) * longest > 4 * len(x.values):  # A few long items: padding would dwarf the rows.
         offsets = x.levels[-1]
         powers = (x.values - rows.repeat_items(rows.max_items(x.values.detach(), offsets), offsets)).exp()
         return x.with_values(powers / rows.repeat_items(rows.sum_items(powers, offsets), offsets))
     slots = rows.beside(x.values, rows.slots(lengths, longest))
-    padded = x.values.new_full((len(lengths) * longest, *shape), -torch.inf).index_copy_(0, slots, x.values)
+    # A softmax along the last axis is several times as fast.
+    values, shape = (x.values.squeeze(1), []) if shape == [1] else (x.values, shape)
+    padded = values.new_full((len(lengths) * longest, *shape), -torch.inf).index_copy_(0, slots, values)
     shares = padded.view(len(lengths), longest, *shape).softmax(1)
-    return x.with_values(shares.flatten(0, 1).index_select(0, slots))
+    return LoDTensor._of(shares.flatten(0, 1).index_select(0, slots).view_as(x.values), *x.levels)
 
 
 def sequence_reverse(x: Sequences) -> LoDTensor:
@@ -84,7 +87,7 @@ def sequence_concat(input: Sequence[Sequences]) -> LoDTensor:
     if not parts:
         raise ValueError("sequence_concat needs at least one input")
     check_counts(**{f"input[{i}]": len(part.lengths) for i, part in enumerate(parts)})
-    lengths = np.stack([part.lengths for part in parts])
+    lengths = np.array([part.lengths for part in parts])
     if any(rows.bulky(part.values, lengths.shape[1]) for part in parts):
         pieces = (part.values.split_with_sizes(part.lengths.tolist()) for part in parts)
         joined = torch.cat(list(chain.from_iterable(zip(*pieces, strict=True))))

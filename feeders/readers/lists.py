@@ -1,27 +1,24 @@
 """File lists: those with declared columns, and Paddle's lists of images for OCR."""
 
-import os
 import re
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from feeders.core.errors import DataError
 from feeders.core.keys import Keys
 from feeders.core.ragged import Ragged
-from feeders.core.types import Array, Ints, PathLike
+from feeders.core.types import PathLike
 from feeders.limits import IMAGE_PIXELS
 from feeders.readers.columns import Cells, Numbers, Strings, read_lines
-from feeders.readers.formats import image
 from feeders.readers.kaldi.script import Entries, Script
+from feeders.readers.pixels import Pixels
 from feeders.readers.source import Source
 from feeders.readers.sources import Request, request
 from feeders.readers.table import Table
-from feeders.readers.views import Along, Dense, InRagged
+from feeders.readers.views import Dense, InRagged
 
 _TYPES = ("path", "text", "int", "float", "ints", "key")
-_GREY = np.float32(127.5)
 
 
 def _declared(columns: str | Sequence[str], separator: str) -> list[tuple[str, str]]:
@@ -117,33 +114,6 @@ def open_list(
     return {name: Table(_field(column, kind, keys, asked)) for name, kind, column in named}
 
 
-class _Pixels(Source):
-    """Images of listed sizes, as Paddle's OCR models take them."""
-
-    def __init__(self, files: Cells, keys: Keys, root: str, sizes: Ints) -> None:
-        self.name, self.keys, self._root, self._sizes = files.name, keys, root, sizes
-        self._lines, self._paths = files.numbers, Keys()
-        self._files = self._paths.add(*files.spans)
-
-    def where(self, row: int) -> str:
-        return f"{self.name}, line {self._lines[row]}, key {self.keys[row]!r}"
-
-    def shape(self, row: int) -> tuple[int, ...]:
-        width, height = self._sizes[row].tolist()
-        return 1, height, width
-
-    def measure(self, rows: Ints, axis: int = 0) -> Ints:
-        return self._sizes[rows, 0] if axis in (-1, 2) else super().measure(rows, axis)
-
-    def item(self, row: int) -> Array:
-        path = os.path.join(self._root, self._paths[self._files[row]])
-        try:
-            grey = image.grey(path, tuple(self._sizes[row].tolist()))
-        except DataError as error:
-            raise self.error(row, str(error)) from None
-        return grey[None] - _GREY
-
-
 def _labels(lines: Cells, files: Cells, ids: Cells) -> Ragged:
     # A file's name may hold spaces, so ids with spaces between them would pass for the end of one.
     last = lines.buf[files.stops - 1]
@@ -171,7 +141,7 @@ def open_image_list(path: PathLike, root: PathLike | None = None) -> dict[str, T
     wrong = (sizes < 1).any(1) | (sizes.prod(1, np.float64) > IMAGE_PIXELS)
     lines.refuse(wrong, f"for an image of 1 to {IMAGE_PIXELS:,} pixels")
     keys = files.numbered()
-    fields = {"pixel": Table(Along(_Pixels(files, keys, request("", root=root).root, sizes), -1))}
+    fields = {"pixel": Table(Pixels(files, keys, request("", root=root).root, sizes))}
     if len(bare) and bare.all():
         return fields
     return fields | {"label": Table(InRagged(lines.name, keys, _labels(lines, files, ids)))}

@@ -1,7 +1,7 @@
 """Kaldi's objects: read back, read by Kaldi, and equal to Kaldi's own bytes."""
 
-import os
 import gzip
+import os
 import struct
 from pathlib import Path
 

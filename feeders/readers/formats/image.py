@@ -4,12 +4,12 @@ import io
 import os
 import re
 import struct
-import zlib
 from collections.abc import Callable
 from functools import cache, partial
 from typing import IO, Any
 
 import numpy as np
+from isal import isal_zlib
 
 from feeders import kernels
 from feeders.core.errors import DataError, require, unopened
@@ -73,12 +73,17 @@ def _open(name: str, head: bytes, stream: IO[bytes]) -> Any:
     return image
 
 
+def most_bytes(pixels: Any) -> Any:
+    """The limit on the file of an image."""
+    return _METADATA_BYTES + 16 * pixels
+
+
 def _read(path: str, pixels: int) -> bytes:
     try:
         fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A FIFO would block.
         try:
             size = os.fstat(fd).st_size
-            if size > _METADATA_BYTES + 16 * pixels:
+            if size > most_bytes(pixels):
                 raise DataError(f"{path} has {size:,} bytes, too many for an image of {pixels:,} pixels")
             return os.read(fd, size)
         finally:
@@ -105,7 +110,7 @@ def _plain_png(data: bytes, width: int, height: int) -> Array | None:
         elif parts:
             break
         at = stop + 4
-    stream, wanted = zlib.decompressobj(), height * (1 + width * channels)
+    stream, wanted = isal_zlib.decompressobj(), height * (1 + width * channels)
     rows, out = stream.decompress(b"".join(parts), wanted + 1), np.empty((height, width), np.uint8)
     return out if stream.eof and len(rows) == wanted and kernels.png.grey(rows, channels, out) else None
 
@@ -146,9 +151,12 @@ def _grey(name: str, data: bytes, size: tuple[int, int]) -> Array:
     return _as_grey(image)
 
 
-def grey(path: str, size: tuple[int, int]) -> Array:
-    """The 8-bit grey values of a file, `[height, width]`. The image must have this `(width, height)`."""
-    return _decoded(path, _grey, path, _read(path, size[0] * size[1]), size)
+def grey(path: str, size: tuple[int, int], data: bytes = b"") -> Array:
+    """The 8-bit grey values, `[height, width]`, of a file whose `data` may have been read already.
+
+    The image must have this `(width, height)`.
+    """
+    return _decoded(path, _grey, path, data or _read(path, size[0] * size[1]), size)
 
 
 def inspect(place: Place) -> Content | None:
