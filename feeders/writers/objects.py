@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,6 +76,7 @@ def _shapeless(array: Array) -> DataError:
     )
 
 
+@lru_cache(4096)
 def matrix_head(rows: int, cols: int, each: int) -> bytes:
     """For values of `each` bytes. An empty matrix has neither rows nor columns."""
     return _MATRIX(b"\0BFM " if each == 4 else b"\0BDM ", 4, cols and rows, 4, rows and cols)

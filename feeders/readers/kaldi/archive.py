@@ -23,7 +23,7 @@ from feeders.readers.records import RecordSource
 from feeders.readers.streams import BLOCK, Input
 
 _NEXT_WAVE = re.compile(rb" RIF[FX].{4}WAVE", re.DOTALL)
-_RECORDS = 4096
+_RECORDS = 12_000
 _KEPT = 2  # bytes before a record that the scan looks back at
 
 
