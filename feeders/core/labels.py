@@ -20,10 +20,10 @@ def integers_as(field: Any, dtype: DTypeLike, name: str) -> Any:
     if field.dtype == dtype:
         return field
     if not np.can_cast(field.dtype, dtype):
-        values, bounds = field.values if isinstance(field, Ragged) else field, np.iinfo(dtype)
-        for value in (values.min(), values.max()) if values.size else ():
-            if not bounds.min <= int(value) <= bounds.max:
-                raise DataError(f"field {name!r} holds {value}, which does not fit {bounds.dtype}")
+        cast, values = field.astype(dtype), field.values if isinstance(field, Ragged) else field
+        if np.count_nonzero(lost := (cast.values if isinstance(cast, Ragged) else cast) != values):
+            raise DataError(f"field {name!r} holds {values[lost][0]}, which does not fit {cast.dtype}")
+        return cast
     return field._cast(dtype) if isinstance(field, Ragged) else field.astype(dtype)
 
 
@@ -38,7 +38,7 @@ def label_ids(field: Any, name: str) -> tuple[Ints, Ints]:
         hint = ". Turn text into ids with feeders.Symbols" * (field.dtype.kind in "OU")
         raise DataError(f"the label field {name!r} holds {field.dtype}, not integers{hint}")
     values: Array = integers_as(field, np.int64, name).values
-    return np.require(values.reshape(-1), requirements=["C", "W"]), np.array(field.offsets)
+    return (values if values.flags.carray else values.copy()).ravel(), field.offsets.copy()
 
 
 def check_fields(wanted: Iterable[str], fields: Iterable[str]) -> None:

@@ -88,6 +88,29 @@ def test_plain_datasets_are_described_without_opening_them(tmp_path, options):
     assert (source.locate(np.arange(11))["codec"] == record.RAW).all()
 
 
+def test_a_group_is_listed_under_each_of_its_names(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["real/x"], file["alias"], file["twin"] = (
+            np.ones(2),
+            h5py.SoftLink("/real"),
+            h5py.SoftLink("/real"),
+        )
+    assert list(feeders.open(tmp_path / "a.h5")) == ["alias/x", "real/x", "twin/x"]
+    with h5py.File(tmp_path / "b.h5", "w") as file:
+        group = file
+        for _ in range(40):
+            group["b"] = inner = group.create_group("a")
+            group = inner
+    with pytest.raises(feeders.DataError, match="limit of 100 names"):
+        feeders.open(tmp_path / "b.h5")
+
+
+def test_an_empty_file_is_not_an_empty_table(tmp_path):
+    (tmp_path / "a.h5").touch()
+    with pytest.raises(feeders.DataError, match=r"a\.h5 has no bytes"):
+        feeders.open(f"ark:{tmp_path}/a.h5")
+
+
 def test_links_and_unwritten_parts(path, tmp_path):
     with h5py.File(tmp_path / "b.h5", "w") as file:
         file["own"] = np.full((3, 2), 7, "f")

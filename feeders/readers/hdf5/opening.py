@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -22,7 +23,7 @@ from feeders.readers.streams import BLOCK, Input
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _STARTS = (0, 512, 1024, 2048, 4096, 8192)  # A user block of such a size may come first.
-_HEAD, _DEPTH = _STARTS[-1] + len(_SIGNATURE), 100
+_HEAD, _DEPTH, _ALIASES = _STARTS[-1] + len(_SIGNATURE), 100, 100
 
 
 def _signed(head: bytes) -> bool:
@@ -30,6 +31,8 @@ def _signed(head: bytes) -> bool:
 
 
 def is_hdf5(source: Input) -> bool:
+    if source.name.lower().endswith((".h5", ".hdf5")) and source.path and not source.peek(1):
+        raise DataError(f"{source.name} has no bytes, so it is not HDF5. Did its writer fail?")
     return _signed(source.peek(_HEAD if source.path else len(_SIGNATURE)))
 
 
@@ -56,9 +59,14 @@ def lists_datasets(lines: Lines, root: str) -> bool:
     return False
 
 
-def _walk(table: Datasets, group: Any, prefix: bytes, seen: set[Any]) -> Iterator[tuple[list[bytes], Array]]:
-    """The names of the datasets under a group, in h5py's order, and the addresses of their headers."""
+def _walk(
+    table: Datasets, path: list[Any], prefix: bytes, visits: Counter[Any]
+) -> Iterator[tuple[list[bytes], Array]]:
+    """The names of the datasets under the last group of `path`, in h5py's order, and their headers."""
     h5, (root, plain), names, addresses = h5py(), table.root(0), list[bytes](), list[int]()
+    visits[group := path[-1]] += 1
+    if visits[group] > _ALIASES:
+        raise DataError(f"{table.name}: links give one group more than the limit of {_ALIASES} names")
 
     def note(name: bytes, link: Any) -> None:
         names.append(prefix + name)
@@ -77,9 +85,8 @@ def _walk(table: Datasets, group: Any, prefix: bytes, seen: set[Any]) -> Iterato
         if not isinstance(child, h5.h5d.DatasetID):
             yield names[start:i], headers[start:i]
             start = i + 1
-            if isinstance(child, h5.h5g.GroupID) and child not in seen:
-                seen.add(child)
-                yield from _walk(table, child, names[i] + b"/", seen)
+            if isinstance(child, h5.h5g.GroupID) and child not in path:
+                yield from _walk(table, [*path, child], names[i] + b"/", visits)
     yield names[start:], headers[start:]
 
 
@@ -94,7 +101,7 @@ def open_file(source: Input, kind: str | None, dtype: Any) -> Datasets:
     table = Datasets(source.name, files, kind, dtype)
     with blaming(source.name):
         root, _ = table.root(0)
-        names, headers = zip(*_walk(table, root, b"", {root}), strict=True)
+        names, headers = zip(*_walk(table, [root], b"", Counter()), strict=True)
     keys = [name.decode("utf-8", "surrogateescape") for some in names for name in some]
     table.keys = table.datasets = Keys(keys)
     if len(table.keys) < len(keys):
