@@ -108,7 +108,7 @@ def test_a_directory_that_will_not_do_gets_one_line(directory):
 
 
 def test_held_out_utterances_are_not_trained_on(directory, example):
-    training, test = (set(fields["feats"]) for fields in example("corpus").open_sets(directory))
+    training, test = (set(fields["feats"]) for fields in example("splits").open_sets(directory))
     assert (len(training), len(test), len(training | test)) == (21, 3, 24)
 
 

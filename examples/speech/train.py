@@ -11,9 +11,9 @@ from pathlib import Path
 
 import network
 import numpy as np
-from corpus import open_sets
 from rich.console import Console
 from rich.progress import track
+from splits import open_sets
 from synthetic import write_directory
 
 import feeders

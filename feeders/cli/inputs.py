@@ -15,10 +15,11 @@ from feeders.core.errors import some
 from feeders.core.types import Ints
 from feeders.readers.columns import Strings
 from feeders.readers.kaldi.archive import Archive
+from feeders.readers.pixels import Pixels
 from feeders.readers.source import Source
 from feeders.readers.sources import Request, open_source, read_sources, request
 from feeders.readers.table import source_of
-from feeders.readers.views import Along, Dense, InMapping, Measured, View
+from feeders.readers.views import Dense, InMapping, Measured, View
 from feeders.writers.values import classify
 
 type Form = Literal["table", "directory", "list", "keyless"]
@@ -157,7 +158,7 @@ def beneath(source: Source, rows: Ints) -> tuple[Source, Ints]:
 
 def kind_of(source: Source) -> str | None:
     """The library's kinds, and names for the columns of lists, which have none."""
-    names: dict[type, str] = {Along: "image", Dense: "number", Strings: "text"}
+    names: dict[type, str] = {Pixels: "image", Dense: "number", Strings: "text"}
     return source.kind or names.get(type(source))
 
 

@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 from feeders.kernels.jit import Array, helper
 
 TAB, LF, CR, SPACE = 9, 10, 13, 32
-ZERO, MINUS, PLUS, DOT, COLON, COMMA, SEMICOLON, OPEN, CLOSE, BAR, SLASH = b"0-+.:,;[]|/"
+ZERO, MINUS, PLUS, DOT, COLON, COMMA, SEMICOLON, OPEN, CLOSE, SLASH = b"0-+.:,;[]/"
 wide: Any = np.int64  # Keeps Numba from narrowing a value, or compiling a callee for each literal.
 
 

@@ -1,6 +1,5 @@
 """Text files of one entry a line. A BOM, CRLF, blank lines and white space at the ends change nothing."""
 
-import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,10 +8,10 @@ import numpy as np
 from feeders import kernels
 from feeders.core.errors import DataError
 from feeders.core.keys import Keys, to_text
-from feeders.core.types import Array, Ints, PathLike
+from feeders.core.types import Array, Ints
 from feeders.limits import LINE_BYTES
 from feeders.readers.faults import FAULTS
-from feeders.readers.streams import BLOCK, Input, open_input
+from feeders.readers.streams import BLOCK, Input
 
 
 class Lines(NamedTuple):
@@ -59,15 +58,3 @@ def blocks(source: Input, keyed: bool = True) -> Iterator[Lines]:
         yield Lines(source.name, buf, *spans[:, :found])
         if fault:
             raise DataError(f"{source.name}, line {number}: {FAULTS[fault]}")
-
-
-def text_lines(path: PathLike) -> Iterator[tuple[int, str]]:
-    """The number and stripped text of each line that is not blank."""
-    with open_input(os.fsdecode(path), literal=True) as source:
-        for lines in blocks(source):
-            raw = lines.buf.tobytes()
-            for number, start, stop in np.stack([lines.numbers, lines.starts, lines.stops], 1).tolist():
-                try:
-                    yield number, raw[start:stop].decode()
-                except UnicodeDecodeError:
-                    raise DataError(f"{source.name}, line {number}: the text is not UTF-8") from None

@@ -218,4 +218,4 @@ class Nameless(Located):
         super().__init__(name, Keys([name]), files, kind, dtype)
 
     def error(self, row: int, message: str) -> DataError:
-        return DataError(message)
+        return DataError(message if self.files.names[0] in message else f"{self.name}: {message}")

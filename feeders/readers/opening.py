@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from feeders.core.errors import MissingFile
 from feeders.core.keys import packed
 from feeders.core.types import PathLike
 from feeders.readers.files import Files
@@ -69,6 +70,8 @@ def load(path: PathLike, *, kind: str | None = None, dtype: DTypeLike | None = N
     if kind is None and dtype is None and (value := binary_object(path)) is not None:
         return value
     name, asked = os.fsdecode(path), request("", kind, None, dtype)
+    if not name:
+        raise MissingFile("the name to load is '', which is empty. For stdin, say '-'")
     if isinstance(path, str) and re.search(r"(:[0-9]+|\])$", name) and not os.path.exists(name):
         buf, starts, stops = packed([name])
         entries = parse_entries([Lines(name, buf, np.ones(1, np.int64), starts, stops, starts, stops)])
@@ -81,5 +84,7 @@ def load(path: PathLike, *, kind: str | None = None, dtype: DTypeLike | None = N
 
 
 class _Named(Script):
+    listed = False
+
     def where(self, row: int) -> str:
         return self.name

@@ -84,13 +84,13 @@ class Pixels(Source):
         return greys
 
     def item(self, row: int) -> Array:
-        try:
-            grey = image.grey(self._files.names[self._file[row]], tuple(self._sizes[row].tolist()))
-        except DataError as error:
-            raise self.error(row, str(error)) from None
-        return grey[None] - _MIDDLE
+        return self._greys(np.array([row]))[0][None] - _MIDDLE
 
     def gather(self, rows: Ints) -> Any:
         if len(set(self._sizes[rows, 1].tolist())) == 1:
             return _Greys(self._greys(rows))
-        return collate.join(list(map(self.item, rows.tolist())), self.namer(rows), -1)
+        items = list(map(self.item, rows.tolist()))
+        try:
+            return collate.join(items, self.namer(rows), -1)
+        except DataError as error:
+            raise DataError(f"{self.name}: {error}") from None

@@ -14,7 +14,7 @@ from feeders.readers import collate
 
 
 class Source(ABC):
-    """A format needs only `keys` and `item`. The other methods are there to be made faster."""
+    """A format needs only `name`, `keys` and `item`. The other methods are there to be made faster."""
 
     name: str
     keys: Keys

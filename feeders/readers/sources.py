@@ -109,7 +109,7 @@ def _finish(table: RecordSource, asked: Request) -> Source:
             table = Segments(source, table, asked.permissive)
     if asked.dtype is not None and asked.dtype.char not in "hfd" and table.kind == "audio":
         raise ValueError(f"audio is read as float32, float64 or int16, not as {asked.dtype}")
-    if asked.dtype is not None and table.kind == "token":
+    if asked.dtype is not None and table.kind == "token" and len(table.keys):
         raise DataError(f"{table.name} holds words, not numbers, so it can't be read as {asked.dtype}")
     if not asked.permissive or table.index is not None:
         return table

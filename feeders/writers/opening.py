@@ -146,14 +146,15 @@ class Writer:
                 sink.overlap(False)
 
     def _add_run(self, run: Run) -> bool:
-        """Not if its first item must settle the table's kind, or if any of its items would be refused."""
+        """Not if any of its items would be refused: one by one, they will say why."""
         with self._lock:
-            if not self._keys or self._kind != "matrix" or not self._keys.isdisjoint(run.keys):
+            if self._ended or self._kind not in (None, "matrix") or not self._keys.isdisjoint(run.keys):
                 return False
             assert isinstance(self._sink, Archive)
             try:
                 self._sink.add_run(run)
                 self._keys.update(run.keys)
+                self._kind, self._encode = "matrix", self._sink.encoder("matrix")
             except BaseException as error:
                 self._fail(error)
                 raise

@@ -16,6 +16,7 @@ from feeders.core.types import Array, Ints
 from feeders.kernels import record as r
 from feeders.readers.records import RecordSource, divided
 from feeders.readers.source import Source
+from feeders.readers.views import View
 from feeders.writers.objects import matrix_head
 from feeders.writers.values import checked_key
 
@@ -30,22 +31,29 @@ class Run(NamedTuple):
     data: Array
 
 
+def _records(source: Source) -> Array | None:
+    if type(source) is View:
+        records = _records(source.inner)
+        return None if records is None else records[source._at(slice(None))]
+    return source.quick_index() if isinstance(source, RecordSource) else None
+
+
 def has_runs(source: Source) -> bool:
-    """Whether it holds many matrices, all stored alike in a form that kernels decode."""
-    if not isinstance(source, RecordSource) or len(source.keys) < 8 or source.kind != "matrix":
+    """Whether it holds many matrices, none huge, all stored alike in a form that kernels decode."""
+    records = _records(source) if source.kind == "matrix" and len(source.keys) >= 8 else None
+    if records is None or not kernels.plain.uniform(records):
         return False
-    if (index := source.quick_index()) is None or not kernels.plain.uniform(index):
-        return False
-    return bool(index[0]["form"] == r.TABLE and index[0]["codec"] < r.FOREIGN)
+    form, codec, width = records[["form", "codec", "width"]].item(0)
+    return bool(form == r.TABLE and codec < r.FOREIGN and records["count"].max() * width <= 2 * _VALUES)
 
 
 def runs(source: Source) -> Generator[tuple[Ints, Run | None]]:
     """Consecutive rows with their run, or with None where they must go one by one."""
-    assert isinstance(source, RecordSource) and source.index is not None
-    parts = (np.arange(*edges) for edges in divided(source.index, _VALUES))
+    records = _records(source)
+    assert records is not None
+    parts = (np.arange(*edges) for edges in divided(records, _VALUES))
     with closing(Pool()) as pool:
-        threads = 0 if source.index["size"].max() > 64 * _VALUES else None
-        yield from prefetch.ordered(partial(pool.run, _run, source), parts, threads)
+        yield from prefetch.ordered(partial(pool.run, _run, source), parts)
 
 
 def _run(source: Source, rows: Ints) -> tuple[Ints, Run | None]:

@@ -104,10 +104,10 @@ def test_an_item_that_is_left_out_is_not_read(cli, table):
         ["train", "train/feats.ark"],
         ["train", "train/text"],
         ["train/wav.scp", "train/segments", "--segments=train/segments"],
-        ["train/wav.scp", "train/wav/spk0.wav", "--segments=train/segments"],
+        ["train/wav.scp", "ark:train/wav/spk0.wav", "--segments=train/segments"],
         ["train/wav.scp", "train/wav", "--format=wav"],
         ["train/wav.scp", "train", "--format=flac"],
-        ["list", "train/wav/spk1.wav", "--columns=key|path"],
+        ["list", "ark:train/wav/spk1.wav", "--columns=key|path"],
     ],
     ids=" ".join,
 )

@@ -75,7 +75,9 @@ def test_directories_and_keyless_files(cli, train):
     assert cli("diff", "train/wav/spk0.wav", "train/wav/spk1.wav", "--keyless").status == 1
 
 
-def test_memory_holds_no_values_and_no_reports(cli, table):
+def test_memory_holds_no_values_and_no_reports(cli, table, monkeypatch):
+    # How far the threads have read ahead differs from run to run, so each step of theirs must be small.
+    monkeypatch.setattr("feeders.readers.records._BLOCK", 1 << 13)
     peaks = []
     for count in (10, 2100, 4200):  # a warm-up, then two sizes that both fill a block of rows
         table("a", {f"u{i}": np.zeros((64, 32), "f") for i in range(count)})

@@ -165,6 +165,16 @@ def test_the_bar_goes_to_a_terminal_and_names_stay_text(on_terminal, table):
     assert list(feeders.open("b.ark")) == ["u0", "u1", "u2", "u3", "u4"]
 
 
+def test_a_filtered_copy_with_a_bar_is_the_same(on_terminal):
+    items = {f"u{i}": np.full((1 + i % 3, 2), i, "f") for i in range(5000)}
+    with feeders.write("a.ark") as writer:
+        writer.update(items)
+    status, shown, _ = on_terminal("stderr", "copy", "a.ark", "b.ark", "--match", "*[0-8]")
+    assert (status, "5000" in shown) == (0, True)
+    wanted = [(key, item) for key, item in items.items() if key[-1] != "9"]
+    np.testing.assert_equal(list(feeders.read("b.ark")), wanted)
+
+
 def test_tables_on_a_terminal(on_terminal):
     Path("text").write_text("a b\x9bc\n")
     assert on_terminal("stdout", "copy", "text", "ark,t:-", "--kind", "token") == (0, "a b\\x9bc \r\n", "")

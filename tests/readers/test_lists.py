@@ -200,6 +200,12 @@ def test_bad_npy_files(tmp_path):
         (tmp_path / "a.npy").write_bytes(data[:size])
         with pytest.raises(feeders.DataError, match="line 1"):
             only(tmp_path, "a.npy")["a.npy"]
+    (tmp_path / "a.npy").write_bytes(data[:7] + b"\x08" + data[8:])
+    with pytest.raises(feeders.DataError, match=r"a\.npy has a damaged .* version is \(1, 8\)"):
+        feeders.load(tmp_path / "a.npy")
+    np.save(tmp_path / "a.npy", np.ones((4, 0)))
+    with pytest.raises(feeders.DataError, match=r"a\.npy: the item has shape \(4, 0\)"):
+        feeders.load(tmp_path / "a.npy")
     np.save(tmp_path / "a.npy", np.array([{}]))
     with pytest.raises(feeders.DataError, match="pickled objects"):
         only(tmp_path, "a.npy")["a.npy"]

@@ -222,3 +222,14 @@ def test_the_permissive_option_does_not_hide_a_command_that_was_not_allowed():
     Path("list").write_text("a head a.ark |\n")
     with pytest.raises(DataError, match="commands=True"):
         feeders.open("scp,p:list")
+
+
+@pytest.mark.parametrize("name", ["", "a\0.ark:3"])
+def test_load_refuses_a_name_that_no_file_has(name):
+    with pytest.raises(feeders.DataError):
+        feeders.load(name)
+
+
+def test_an_empty_table_has_nothing_to_convert(tmp_path):
+    (tmp_path / "text").touch()
+    assert len(feeders.open(tmp_path / "text", kind="token", dtype="f")) == 0

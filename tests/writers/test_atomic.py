@@ -287,3 +287,23 @@ def test_a_forked_child_can_neither_write_nor_spoil(wspec, format):
     )
     assert "belongs to the process that opened it" in done.stderr
     assert_holds("a", {"a": np.float64([1]), "b": np.float64([2])})
+
+
+def test_a_forked_child_cannot_add_a_whole_table():
+    code = """if True:
+        import os, numpy, feeders
+        with feeders.write("in.ark") as writer:
+            writer.update({f"k{i}": numpy.ones((300, 40), "f") for i in range(99)})
+        with feeders.write("out.ark") as writer:
+            writer["z"] = numpy.ones((1, 40), "f")
+            if not os.fork():
+                try:
+                    writer.update(feeders.open("in.ark"))
+                except ValueError as error:
+                    print(error, flush=True)
+                os._exit(0)
+            os.wait()
+    """
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "belongs to the process that opened it" in done.stdout
+    assert list(feeders.open("out.ark")) == ["z"]

@@ -200,7 +200,8 @@ def test_a_whole_table_is_written_as_its_items_are(dtype, compress, wspec, monke
     table = feeders.open("scp:in.scp")
     with feeders.write(wspec.format("a")) as writer:
         writer.update(table)
-    save(wspec.format("b"), dict(table.items()))
+        writer["last"] = last = np.ones((2, 7), dtype)
+    save(wspec.format("b"), dict(table.items()) | {"last": last})
     if "gz" in wspec:
         assert gzip.decompress(Path("a.ark.gz").read_bytes()) == gzip.decompress(
             Path("b.ark.gz").read_bytes()

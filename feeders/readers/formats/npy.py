@@ -22,6 +22,8 @@ def _parse(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
 def inspect(place: Place) -> Content | None:
     if not place.head.startswith(b"\x93NUMPY"):
         return None
+    if place.head[6:8] not in (b"\1\0", b"\2\0", b"\3\0"):
+        raise DataError(f"{place.name} has a damaged .npy header: its version is {tuple(place.head[6:8])}")
     start = 10 if place.head[6:7] == b"\1" else 12
     size = start + min(int.from_bytes(place.head[8:start], "little"), 1 << 16)
     try:

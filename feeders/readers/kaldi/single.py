@@ -23,7 +23,7 @@ def binary_object(path: PathLike) -> Array | None:
         if name.rstrip().endswith(("|", "]")) or name == "-":
             return None
         file, _, digits = name.rpartition(":")
-        if digits.isdigit() and digits.isascii() and len(digits) < 19 and not os.access(name, os.F_OK):
+        if digits.isdigit() and digits.isascii() and len(digits) < 19 and not os.path.exists(name):
             name, offset = file, digits
     if not os.path.isfile(name):  # Opening a FIFO would disturb its writer.
         return None
