@@ -1,6 +1,7 @@
 """Work done ahead on threads, and handed over in order."""
 
 import os
+import sys
 import threading
 import time
 import weakref
@@ -15,6 +16,25 @@ _PATIENCE = 0.5  # seconds to wait for a thread that is stuck in a read or in th
 _HAND_OFF = 150e-6  # Quicker work than this is not worth a thread.
 
 
+def _let_go() -> list[Any]:
+    """Release h5py's one lock, which a loop over its `items()` holds. Gives it once for each hold."""
+    lock, held = getattr(sys.modules.get("h5py._objects"), "phil", None), []
+    while lock and lock._is_owned():
+        lock.release()
+        held.append(lock)
+    return held
+
+
+def _awaited[T](queue: SimpleQueue[T]) -> T:
+    """Wait, without keeping from the other thread a lock that it may need."""
+    held = _let_go()
+    try:
+        return queue.get()
+    finally:
+        for lock in held:
+            lock.acquire()
+
+
 class _Worker(threading.Thread):
     def __init__(self, function: Callable[[Any], Any], tasks: SimpleQueue[Any], setup: Any) -> None:
         super().__init__(name="feeders", daemon=True)
@@ -22,7 +42,7 @@ class _Worker(threading.Thread):
 
     def run(self) -> None:
         setup = self._setup
-        while (task := self._tasks.get()) and self.wanted:
+        while (task := _awaited(self._tasks)) and self.wanted:
             argument, outcome = task
             try:
                 if setup:
@@ -32,6 +52,7 @@ class _Worker(threading.Thread):
             except BaseException as error:
                 outcome.put((None, error))
             del task, argument, outcome
+        _let_go()
 
 
 def on_worker() -> bool:
@@ -67,7 +88,7 @@ def _while_quick[A, R](function: Callable[[A], R], arguments: Iterator[A]) -> It
 
 
 def _next[R](pending: deque[tuple[Any, SimpleQueue[tuple[R, BaseException | None]]]]) -> R:
-    result, error = pending.popleft()[1].get()
+    result, error = _awaited(pending.popleft()[1])
     if error is not None:
         try:
             raise error

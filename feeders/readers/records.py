@@ -26,7 +26,7 @@ type OnFault = Callable[[int, str], None]
 type Opened = dict[int, Content] | None
 
 _ZERO = np.zeros(1, np.int64)
-_ROWS, _BLOCK = 1 << 14, 1 << 18  # items described, and values decoded, at a time when going through a table
+_ROWS, _BLOCK = 1 << 14, 1 << 19  # items described, and values decoded, at a time when going through a table
 _FIELDS = r.RECORD.names or ()
 _COUNT, _WIDTH, _FORM, _RATE, _CODEC, _CODE = map(
     _FIELDS.index, ("count", "width", "form", "rate", "codec", "dtype")

@@ -111,6 +111,26 @@ def test_an_empty_file_is_not_an_empty_table(tmp_path):
         feeders.open(f"ark:{tmp_path}/a.h5")
 
 
+def test_threads_read_inside_a_loop_that_holds_the_lock_of_h5py(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for i in range(40):
+            file.create_dataset(f"k{i:02}", data=np.full((3, 2), i), compression="gzip")
+    code = """if True:
+        import feeders, h5py
+        table = feeders.open("a.h5")
+        loader = feeders.Loader({"x": table}, batch_size=1, threads=2)
+        with h5py.File("a.h5") as file:
+            rows = zip(file.items(), table.values(), loader)
+            print(sum((d[()] == a).all() and (a == b["x"].values).all() for (_, d), a, b in rows))
+            del rows
+            pairs = ((key, dataset[()]) for key, dataset in file.items())
+            batches = feeders.stream({"x": pairs}, batch_size=2, buffer=4)
+            print(sum(len(file[key]) for batch in batches for key in batch.ids))
+    """
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, timeout=300)
+    assert done.stdout == b"40\n120\n", done.stderr
+
+
 def test_links_and_unwritten_parts(path, tmp_path):
     with h5py.File(tmp_path / "b.h5", "w") as file:
         file["own"] = np.full((3, 2), 7, "f")
