@@ -17,7 +17,8 @@ import feeders
 from benchmarks.epochs import epoch_case, kaldi_peers, matrices, our_epoch, peer_epoch, written
 from benchmarks.harness import Case, cost, streamed
 
-SHAPES = {"long": ((1500, 200, 1600, 80), 32), "short": ((30_000, 20, 120, 40), 128)}
+SHAPES = {"long": ((200, 1600, 80), 32), "short": ((20, 120, 40), 128)}
+COUNTS = {"plain, long": 6000, "plain, short": 30_000, "compressed, long": 1500, "compressed, short": 30_000}
 TARGETS = {"plain, long": 4, "plain, short": 10, "compressed, long": 15, "compressed, short": 20}
 FIRST_BATCH = """
 import sys, time
@@ -73,7 +74,7 @@ def cases(folder: Path) -> Iterator[Case | str]:
     for name, target in TARGETS.items():
         form, length = name.split(", ")
         shape, size = SHAPES[length]
-        scp = written(folder / "feats", matrices(*shape), compress=form == "compressed")
+        scp = written(folder / "feats", matrices(COUNTS[name], *shape), compress=form == "compressed")
         table, peers = partial(feeders.open, f"scp:{scp}"), kaldi_peers(scp, every=True)
         # kaldiio rounds compressed values differently from Kaldi.
         yield epoch_case(name, table, peers, size, (0, 1, 2), 1e-5 * (form == "compressed"), target=target)
