@@ -1,5 +1,6 @@
 """The plan: its padding beside lhotse's sampler, and its cost and balance at scale."""
 
+import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -54,10 +55,13 @@ def cases(_: Path) -> Iterator[Case | str]:
     for count in (1_000_000, 10_000_000):
         lengths = log_normal(count)
         spent = cost(partial(planned, lengths, cap, 1024))
+        tracemalloc.start()  # The resident size would not show memory that the heap already had.
         order, offsets, steps = planned(lengths, cap, 1024)
+        peak = tracemalloc.get_traced_memory()[1] / 2**20
+        tracemalloc.stop()
         work = (np.diff(offsets) * np.maximum.reduceat(lengths[order], offsets[:-1]))[steps]
         waiting = work.max(1).sum() / work.mean(1).sum() - 1
         yield (
-            f"plan {count:,} items for 1,024 ranks: {spent.wall:.2f} s, {spent.peak_mb:.0f} MB; "
+            f"plan {count:,} items for 1,024 ranks: {spent.wall:.2f} s, {peak:.0f} MB; "
             f"{len(steps)} steps on every rank; waiting for the slowest adds {waiting:.2%}"
         )

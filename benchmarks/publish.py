@@ -1,4 +1,4 @@
-"""Put the figures of one whole run in the performance page, and draw the README's chart."""
+"""Put the figures of the benchmarks in the performance page, and draw the README's chart."""
 
 import argparse
 import json
@@ -93,8 +93,13 @@ def chart(groups: dict[Row, list[Figures]]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.publish", description=__doc__)
-    parser.add_argument("figures", type=Path, help="what `python -m benchmarks --json` wrote")
-    results = json.loads(parser.parse_args().figures.read_text())
+    wrote = "what `python -m benchmarks --json` wrote. A later file's suites replace an earlier one's"
+    parser.add_argument("figures", type=Path, nargs="+", help=wrote)
+    results: list[Figures] = []
+    for path in parser.parse_args().figures:
+        later = json.loads(path.read_text())
+        suites = {result["suite"] for result in later}
+        results = [result for result in results if result["suite"] not in suites] + later
     groups, page = grouped(results), DOCS / "performance.md"
 
     def filled(match: re.Match[str]) -> str:

@@ -1,6 +1,7 @@
 """Time and memory as the data grows. Memory is measured in a fresh process."""
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -48,6 +49,8 @@ def cases(folder: Path) -> Iterator[Case | str]:
     for counts, shape in ((1500, 15_000), (200, 1600, 80)), ((100_000, 1_000_000), (5, 30, 13)):
         for count in counts:
             scp = corpus(folder / "feats", count, *shape)
+            os.sync()
+            measured("epoch", scp)  # brings back what has left the page cache
             spent, size = measured("epoch", scp), (folder / "feats.ark").stat().st_size / 1e6
             yield f"{count:,} items, {size:,.0f} MB: {spent['wall']:.2f} s, {spent['peak_mb']:.0f} MB peak"
     yield f"the first batch of {count:,} items comes {first_batch(scp):.2f} s after `import feeders`"

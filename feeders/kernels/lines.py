@@ -13,6 +13,7 @@ from feeders.kernels.bytes import (
     OPEN,
     SLASH,
     SPACE,
+    ZERO,
     find_below,
     is_bom,
     is_digit,
@@ -89,7 +90,8 @@ def _bounds(part: Array, at: int) -> tuple[int, int, int]:
 
 @kernel
 def locate(buf: Array, starts: Array, stops: Array, offsets: Array, ranges: Array) -> bool:
-    """Take `[rows,cols]` and `:offset` (else -1) off the ends of entries. Gives whether any has a range."""
+    """Take `[rows,cols]` and `:offset` (else -1) off the ends of entries. Gives whether any has a range;
+    only then is `ranges` filled."""
     ranged = False
     for i in range(len(starts)):
         start, stop, offsets[i] = starts[i], stops[i], -1
@@ -97,6 +99,8 @@ def locate(buf: Array, starts: Array, stops: Array, offsets: Array, ranges: Arra
             at = stop - 1
             while at > start and buf[at] != OPEN:
                 at -= 1
+            if not ranged:
+                ranges[:] = -1
             part, ranged = buf[at + 1 : stop - 1], True
             ranges[i, 0], ranges[i, 1], end = _bounds(part, wide(0))
             if end < len(part) and part[end] == COMMA:
@@ -104,11 +108,11 @@ def locate(buf: Array, starts: Array, stops: Array, offsets: Array, ranges: Arra
             if end < len(part) or at == start or ranges[i, 2] == BAD_RANGE:
                 ranges[i, 0] = BAD_RANGE
             stop = at if at > start else stop
-        at = stop
-        while at > start and is_digit(buf[at - 1]):
-            at -= 1
+        at, value, unit = stop, 0, 1
+        while at > start and is_digit(buf[np.uint64(at - 1)]):
+            at, value, unit = at - 1, value + unit * (wide(buf[np.uint64(at - 1)]) - ZERO), unit * 10
         if start + 1 < at < stop and buf[at - 1] == COLON:
-            offsets[i], stop = get_integer(buf[:stop], at)[0], at - 1
+            offsets[i], stop = value if stop - at <= 18 else get_integer(buf[:stop], at)[0], at - 1
         stops[i] = stop
     return ranged
 

@@ -45,7 +45,7 @@ def parse_entries(blocks: Iterable[Lines], size: int = 0) -> Entries:
         stops, offset, bounds = (
             lines.stops.copy(),
             np.empty_like(lines.stops),
-            np.full((len(lines.stops), 4), -1),
+            np.empty((len(lines.stops), 4), np.int64),
         )
         if kernels.lines.locate(lines.buf, lines.rests, stops, offset, bounds):
             if len(bad := np.flatnonzero(bounds[:, 0] < -1)):
