@@ -63,13 +63,6 @@ def copy_case(folder: Path, name: str, source: str, ours: partial[bytes], progra
     )
 
 
-def bare_write(path: Path) -> None:
-    block = bytes(1 << 18)
-    with open(path, "wb", 0) as file:
-        for _ in range(PLAIN_BYTES // len(block)):
-            file.write(block)
-
-
 def same_lengths(ours: bytes, theirs: bytes) -> None:
     facts, lengths = json.loads(ours), list(map(int, theirs.split()[1::2]))
     assert (facts["count"], facts["frames"], facts["lengths"]["max"]) == (
@@ -96,9 +89,6 @@ def cases(folder: Path) -> Iterator[Case | str]:
     if not (copier and counter):
         yield "copy and info are skipped: Kaldi is neither on PATH nor in the folder FEEDERS_KALDI_BIN"
         return
-    seconds = cost(partial(bare_write, folder / "bare")).wall
-    (folder / "bare").unlink()
-    yield f"a bare write of 1 GiB, which both sides pay for a plain copy: {seconds:.3f} s"
     for name, sizes in SIZES.items():
         write_features(folder, *sizes)
         yield from (copy_case(folder, name, source, ours, copier) for source in ("compressed", "plain"))

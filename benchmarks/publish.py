@@ -28,7 +28,7 @@ def grouped(results: list[Figures]) -> dict[Row, list[Figures]]:
 
 
 def span(ratios: list[float]) -> str:
-    ends = (f"{ratio:.{(ratio < 20) + (ratio < 1)}f}" for ratio in (min(ratios), max(ratios)))
+    ends = (f"{ratio:.{(ratio < 20) + (ratio < 2.05)}f}" for ratio in (min(ratios), max(ratios)))
     return "–".join(dict.fromkeys(ends)) + "x"  # noqa: RUF001
 
 
