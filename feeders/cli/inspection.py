@@ -21,7 +21,7 @@ from feeders.core.types import Array, Ints
 from feeders.core.values import Posterior
 from feeders.kernels import record as r
 from feeders.readers import collate
-from feeders.readers.records import RecordSource
+from feeders.readers.records import RecordSource, divided
 from feeders.readers.source import Source
 
 _VALUES = 1 << 19  # decoded at a time, so that they are still in the cache when they are looked at
@@ -112,8 +112,8 @@ def _note(faults: dict[int, str], start: int, position: int, message: str) -> No
 
 def _jobs(rows: Ints, survey: Survey) -> Iterator[Ints]:
     for layout, group in survey.layouts.items():
-        ends = np.cumsum(survey.lengths[group] * math.prod(layout.step)) // _VALUES
-        yield from np.split(rows[group], np.flatnonzero(np.diff(ends)) + 1)
+        sizes = survey.lengths[group] * math.prod(layout.step)
+        yield from (rows[group[low:high]] for low, high in divided(sizes, _VALUES))
 
 
 def inspect(opened: Opened, findings: Findings, *, decode: bool = True, alike: bool = True) -> Inspected:

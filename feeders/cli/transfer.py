@@ -21,7 +21,6 @@ from feeders.readers.lines import blocks
 from feeders.readers.source import Source
 from feeders.readers.streams import open_input
 from feeders.writers.destination import destination
-from feeders.writers.runs import has_runs
 
 _SCALE = 1 << 15
 
@@ -113,19 +112,19 @@ def transfer(
         advance = stack.enter_context(terminal.progress(src, inputs.total(first))) if bar else None
         writer = stack.enter_context(feeders.write(dst, kind=reading.kind, format=format, compress=compress))
         for part in chain([first] if first else [], parts):
-            kept = inputs.picked(part, rows_kept := wanted.rows(part.keys))
+            kept = inputs.picked(part, wanted.rows(part.keys))
             exact = kept.kind == "audio" and to.format not in ("ogg", "mp3")
             pairs = _unrounded(kept) if exact else zip(kept.keys, kept.items(), strict=True)
-            if advance:
-                advance(len(part.keys) - len(kept.keys))
             if not advance:
                 writer.update(pairs if exact else feeders.Table(kept))
-            elif has_runs(kept):
+            elif writer._takes_runs(kept):
                 for rows in inputs.blocks(len(kept.keys)):
-                    writer.update(feeders.Table(inputs.picked(part, rows_kept[rows])))
+                    writer.update(feeders.Table(inputs.picked(kept, rows)))
                     advance(len(rows))
             else:
                 writer.update(_counted(pairs, advance))
+            if advance:
+                advance(len(part.keys) - len(kept.keys))
             copied, seen = copied + len(kept.keys), seen + len(part.keys)
         wanted.finish(src)
     return {"copied": copied, "left_out": seen - copied}

@@ -19,7 +19,7 @@ from feeders.readers.faults import Fault, explain
 from feeders.readers.files import Files
 
 FLOAT32, FLOAT64, INT16, INT64 = map(np.dtype, "fdhl")
-_WORD, _OTHER_SPACE = re.compile(r"[^ \t-\r]+"), re.compile(r"[^\S \t-\r]")
+WORD, _OTHER_SPACE = re.compile(r"[^ \t-\r]+"), re.compile(r"[^\S \t-\r]")
 
 
 @cache
@@ -86,9 +86,7 @@ def tokens(files: Files, records: Array) -> list[tuple[str, ...]]:
     buf, offsets = raw_bytes(files, records)
     raw, lines = buf.tobytes(), []
     split = (
-        _WORD.findall
-        if not raw.isascii() and _OTHER_SPACE.search(raw.decode(errors="replace"))
-        else str.split
+        WORD.findall if not raw.isascii() and _OTHER_SPACE.search(raw.decode(errors="replace")) else str.split
     )
     try:
         for start, stop in pairwise(offsets.tolist()):

@@ -25,11 +25,12 @@ from feeders.readers.source import Source
 type OnFault = Callable[[int, str], None]
 type Opened = dict[int, Content] | None
 
-_ZERO = np.zeros(1, np.int64)
+ZERO = np.zeros(1, np.int64)
 _ROWS, _BLOCK = 1 << 14, 1 << 19  # items described, and values decoded, at a time when going through a table
 _FIELDS = r.RECORD.names or ()
-_COUNT, _WIDTH, _FORM, _RATE, _CODEC, _CODE = map(
-    _FIELDS.index, ("count", "width", "form", "rate", "codec", "dtype")
+# Positions in a record as a tuple.
+COUNT, WIDTH, FORM, RATE, CODEC, CODE, KIND = map(
+    _FIELDS.index, ("count", "width", "form", "rate", "codec", "dtype", "kind")
 )
 
 
@@ -37,12 +38,11 @@ def stop_at(position: int, message: str) -> None:
     raise Fault(position, message)
 
 
-def divided(records: Array, values: int) -> Iterable[tuple[int, int]]:
-    """The start and stop of consecutive parts that each decode to about this many values."""
-    if len(records) == 1:
+def divided(sizes: Ints, total: int) -> Iterable[tuple[int, int]]:
+    """The start and stop of consecutive parts whose sizes add up to about `total`."""
+    if len(sizes) == 1:
         return [(0, 1)]
-    numbers = (records["count"] * records["width"]).cumsum() // values
-    return pairwise([0, *(np.diff(numbers).nonzero()[0] + 1).tolist(), len(records)])
+    return pairwise([0, *(np.diff(sizes.cumsum() // total).nonzero()[0] + 1).tolist(), len(sizes)])
 
 
 class RecordSource(Source):
@@ -90,24 +90,24 @@ class RecordSource(Source):
         return counts
 
     def _step(self, record: tuple[int, ...]) -> tuple[int, ...]:
-        form = record[_FORM]
+        form = record[FORM]
         if form <= r.SCALAR:
-            return (record[_WIDTH],) if form == r.TABLE else ()
+            return (record[WIDTH],) if form == r.TABLE else ()
         return next(step for step, number in self.forms.copy().items() if number == form)
 
     def _shape(self, record: tuple[int, ...]) -> tuple[int, ...]:
-        return () if record[_FORM] == r.SCALAR else (record[_COUNT], *self._step(record))
+        return () if record[FORM] == r.SCALAR else (record[COUNT], *self._step(record))
 
     def shape(self, row: int) -> tuple[int, ...]:
         return self._shape(self.records(np.array([row])).item(0))
 
     def rate(self, row: int) -> int | None:
-        return self.records(np.array([row])).item(0)[_RATE] or None
+        return self.records(np.array([row])).item(0)[RATE] or None
 
     def _dtype(self, record: tuple[int, ...]) -> np.dtype[Any]:
         if self.dtype is not None:
             return self.dtype
-        return decode.decoded_dtype(record[_CODEC], record[_CODE], record[_RATE] > 0, None)
+        return decode.decoded_dtype(record[CODEC], record[CODE], record[RATE] > 0, None)
 
     def item(self, row: int) -> Any:
         if self.index is None:
@@ -120,7 +120,7 @@ class RecordSource(Source):
         if self._layout:
             codec, dtype, counts, step = self._layout
             values = np.empty((counts.item(row), *step), dtype)
-            if not decode.kernel_for(codec)(self.files.handles, records, values.ravel(), _ZERO, _ZERO)[1]:
+            if not decode.kernel_for(codec)(self.files.handles, records, values.ravel(), ZERO, ZERO)[1]:
                 return values
         return self._value(row, records)
 
@@ -129,8 +129,8 @@ class RecordSource(Source):
         """Codec, dtype, lengths and step, if all items are arrays that differ in length alone."""
         assert self.index is not None
         record = self.index.item(0)
-        codec, dtype = record[_CODEC], self._dtype(record)
-        if codec > r.INTS or dtype.char != chr(record[_CODE]) or dtype.char in "e?":
+        codec, dtype = record[CODEC], self._dtype(record)
+        if codec > r.INTS or dtype.char != chr(record[CODE]) or dtype.char in "e?":
             return None
         return (
             (codec, dtype, self.index["count"], self._step(record))
@@ -140,23 +140,23 @@ class RecordSource(Source):
 
     def _value(self, row: int, records: Array, opened: Opened = None) -> Any:
         record = records.item(0)
-        codec, rate = record[_CODEC], record[_RATE]
+        codec, rate = record[CODEC], record[RATE]
         try:
             if codec == r.WORDS:
                 return decode.tokens(self.files, records)[0]
             if codec in (r.PAIRS, r.TEXT_PAIRS):
                 return Posterior(*(part[0] for part in decode.posteriors(self.files, records)))
-            dtype = decode.decoded_dtype(codec, record[_CODE], rate > 0, self.dtype)
+            dtype = decode.decoded_dtype(codec, record[CODE], rate > 0, self.dtype)
             if codec == r.FOREIGN:
                 values = self._foreign(row, records[0], opened and opened.get(0)).astype(
                     dtype, "C", copy=False
                 )
             else:
                 values = np.empty(self._shape(record), dtype)
-                decode.fill(self.files, records, codec, values, _ZERO, _ZERO)
+                decode.fill(self.files, records, codec, values, ZERO, ZERO)
             if self.dtype is not None and dtype != self.dtype:
                 stored, values = values.reshape(1, -1), np.empty(values.shape, self.dtype)
-                decode.place(stored, _ZERO + 1, values.reshape(1, -1), _ZERO)
+                decode.place(stored, ZERO + 1, values.reshape(1, -1), ZERO)
         except Fault as fault:
             raise self.error(row, fault.message) from None
         return Audio(values, rate) if rate else values
@@ -189,15 +189,16 @@ class RecordSource(Source):
         return chain.from_iterable(self._blocks())
 
     def _blocks(self) -> Iterator[Iterable[Any]]:
-        """The values, about a megabyte at a time, and read ahead on threads where there are many."""
+        """The values, a block at a time, and read ahead on threads where there are many."""
         for start in range(0, len(self.keys), _ROWS):
             rows = np.arange(start, min(start + _ROWS, len(self.keys)))
             records = self.quick_records(rows)
             if records is None or (records["codec"] == r.FOREIGN).any():
                 yield self.each(self.item, rows.tolist(), decoding=True)
                 continue
-            parts = [(rows[low:high], records[low:high]) for low, high in divided(records, _BLOCK)]
-            threads = None if len(parts) > 4 and records["size"].max() < 64 * _BLOCK else 0
+            sizes = records["count"] * records["width"]
+            parts = [(rows[low:high], records[low:high]) for low, high in divided(sizes, _BLOCK)]
+            threads = None if len(parts) > 4 and sizes.max() < 32 * _BLOCK else 0
             yield from prefetch.ordered(self._block, parts, threads)
 
     def _block(self, part: tuple[Ints, Array]) -> Iterable[Any]:
@@ -218,7 +219,7 @@ class RecordSource(Source):
             return list(map(Posterior, *decode.posteriors(self.files, records)))
         if not kernels.plain.uniform(records):
             return None
-        field, rate = self._unread(rows, records), records.item(0)[_RATE]
+        field, rate = self._unread(rows, records), records.item(0)[RATE]
         values = field.values
         items = [values[start:stop].copy() for start, stop in pairwise(field.offsets.tolist())]
         return [Audio(item, rate) for item in items] if rate else items
@@ -254,13 +255,13 @@ class RecordSource(Source):
         lead, odd, alike = kernels.plain.survey(records, offsets)
         first = records.item(lead)
         if odd >= 0:
-            has = [collate.layout(self._step(record), record[_RATE]) for record in (records.item(odd), first)]
+            has = [collate.layout(self._step(record), record[RATE]) for record in (records.item(odd), first)]
             mismatch = collate.mismatch(self.keys[rows[odd]], has[0], self.keys[rows[lead]], has[1])
             raise DataError(f"{self.name}: {mismatch}")
         dtype = self._dtype(first)
         if not alike:
             dtype = np.result_type(
-                dtype, *{self._dtype(record) for record in records.tolist() if record[_COUNT]}
+                dtype, *{self._dtype(record) for record in records.tolist() if record[COUNT]}
             )
         return Unread(offsets, dtype, self._step(first), partial(self._fill, rows, records, alike))
 
@@ -284,10 +285,10 @@ class RecordSource(Source):
     def _fill_alike(self, rows: Ints, records: Array, out: Array, starts: Ints, stops: Ints) -> None:
         record = records.item(0)
         codec, wanted = (
-            record[_CODEC],
-            out.dtype if out.dtype == decode.INT64 and not record[_RATE] else self.dtype,
+            record[CODEC],
+            out.dtype if out.dtype == decode.INT64 and not record[RATE] else self.dtype,
         )
-        dtype = decode.decoded_dtype(codec, record[_CODE], record[_RATE] > 0, wanted)
+        dtype = decode.decoded_dtype(codec, record[CODE], record[RATE] > 0, wanted)
         if dtype != out.dtype:
             counts = records["count"].copy()
             ends = np.cumsum(counts)

@@ -12,6 +12,7 @@ import numpy as np
 
 from feeders.core.errors import DataError, some
 from feeders.core.types import PathLike
+from feeders.readers.source import Source
 from feeders.readers.table import Table, source_of
 from feeders.writers.destination import Destination, destination
 from feeders.writers.folder import Folder
@@ -129,8 +130,7 @@ class Writer:
         Only a few blocks are held at a time, and they are compressed and written while the next is read.
         """
         put, sink = self.__setitem__, getattr(self, "_sink", None)
-        plain = isinstance(sink, Archive) and not (self._to.text or self._to.method or self._to.flush)
-        if plain and isinstance(items, Table) and has_runs(source := source_of(items)):
+        if isinstance(items, Table) and self._takes_runs(source := source_of(items)):
             with closing(runs(source)) as parts:
                 for rows, run in parts:
                     for row in () if run and self._add_run(run) else rows.tolist():
@@ -144,6 +144,10 @@ class Writer:
         finally:
             if sink:
                 sink.overlap(False)
+
+    def _takes_runs(self, source: Source) -> bool:
+        plain = not (self._to.text or self._to.method or self._to.flush)
+        return plain and isinstance(getattr(self, "_sink", None), Archive) and has_runs(source)
 
     def _add_run(self, run: Run) -> bool:
         """Not if any of its items would be refused: one by one, they will say why."""

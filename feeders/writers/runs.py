@@ -31,11 +31,11 @@ class Run(NamedTuple):
     data: Array
 
 
-def _records(source: Source) -> Array | None:
+def _records(source: Source, rows: Ints | slice = slice(None)) -> Array | None:
     if type(source) is View:
-        records = _records(source.inner)
-        return None if records is None else records[source._at(slice(None))]
-    return source.quick_index() if isinstance(source, RecordSource) else None
+        return _records(source.inner, source._at(rows))
+    index = source.quick_index() if isinstance(source, RecordSource) else None
+    return None if index is None else index[rows]
 
 
 def has_runs(source: Source) -> bool:
@@ -51,7 +51,7 @@ def runs(source: Source) -> Generator[tuple[Ints, Run | None]]:
     """Consecutive rows with their run, or with None where they must go one by one."""
     records = _records(source)
     assert records is not None
-    parts = (np.arange(*edges) for edges in divided(records, _VALUES))
+    parts = (np.arange(*edges) for edges in divided(records["count"] * records["width"], _VALUES))
     with closing(Pool()) as pool:
         yield from prefetch.ordered(partial(pool.run, _run, source), parts)
 

@@ -13,6 +13,7 @@ from feeders.core.ragged import Ragged
 from feeders.core.types import Array
 from feeders.core.values import Audio, Posterior
 from feeders.limits import KEY_BYTES, RECORD_BYTES
+from feeders.readers.decode import WORD
 
 _BOM = "\ufeff".encode()
 _KEY = re.compile(rb"(?!%s)[^\0- \x7f\xff]{1,%d}" % (_BOM, KEY_BYTES))
@@ -86,7 +87,7 @@ def classify(value: Any, expected: str | None) -> tuple[str, Any]:
         if isinstance(value, Posterior):
             return "posterior", _posterior(*value)
         if isinstance(value, str):
-            return "token", tuple(re.findall(r"[^ \t-\r]+", value))
+            return "token", tuple(WORD.findall(value))
         if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "UO":
             value = value.tolist()
         if isinstance(value, tuple | list):

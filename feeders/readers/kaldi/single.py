@@ -8,12 +8,9 @@ from feeders import kernels
 from feeders.core.types import Array, PathLike
 from feeders.kernels import record as r
 from feeders.readers import decode
+from feeders.readers.records import CODE, CODEC, COUNT, FORM, KIND, WIDTH, ZERO
 
-_ZERO, _NO_KEY = np.zeros(1, np.int64), (np.zeros(1, np.uint8), np.arange(2))
-_FIELDS = r.RECORD.names or ()
-_COUNT, _WIDTH, _FORM, _CODEC, _CODE, _KIND = map(
-    _FIELDS.index, ("count", "width", "form", "codec", "dtype", "kind")
-)
+_NO_KEY = np.zeros(1, np.uint8), np.arange(2)
 
 
 def binary_object(path: PathLike) -> Array | None:
@@ -40,12 +37,12 @@ def binary_object(path: PathLike) -> Array | None:
 def _read(handles: Array, offset: int) -> Array | None:
     records = np.zeros(1, r.RECORD)
     records["offset"] = offset
-    kernels.index.probe(handles, records, r.ANY, *_NO_KEY, _ZERO)
+    kernels.index.probe(handles, records, r.ANY, *_NO_KEY, ZERO)
     record = records.item(0)
-    if not r.RAW <= record[_CODEC] <= r.CM3 or record[_KIND] not in (r.MATRIX, r.VECTOR):
+    if not r.RAW <= record[CODEC] <= r.CM3 or record[KIND] not in (r.MATRIX, r.VECTOR):
         return None
-    if record[_CODE] not in (r.FLOAT32, r.FLOAT64) or record[_FORM] == r.SCALAR:
+    if record[CODE] not in (r.FLOAT32, r.FLOAT64) or record[FORM] == r.SCALAR:
         return None
-    values = np.empty((record[_COUNT], record[_WIDTH])[: 1 + record[_FORM]], chr(record[_CODE]))
-    fault = decode.kernel_for(record[_CODEC])(handles, records, values.ravel(), _ZERO, _ZERO)[1]
+    values = np.empty((record[COUNT], record[WIDTH])[: 1 + record[FORM]], chr(record[CODE]))
+    fault = decode.kernel_for(record[CODEC])(handles, records, values.ravel(), ZERO, ZERO)[1]
     return None if fault else values
